@@ -52,6 +52,10 @@ pub fn go_function_name(symbol: &str) -> &str {
 
 /// The symbol less its version and its clone suffixes, still mangled, and what those said.
 pub fn split_symbol(symbol: &str) -> (&str, Piece) {
+    // Few symbols have either, and this runs several times for each.
+    if memchr::memchr2(b'@', b'.', symbol.as_bytes()).is_none() {
+        return (symbol, Piece::Whole);
+    }
     let mut base = match symbol.split_once('@') {
         Some((name, version)) if !name.is_empty() && version != "plt" => name,
         _ => symbol,

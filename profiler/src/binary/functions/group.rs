@@ -30,7 +30,7 @@ pub fn functions<'a>(layout: &Layout<'_>, symbols: Vec<Named<'a>>) -> Vec<Functi
         }
     }
     // Of the names of one address the best stays, and it lists the others among its aliases.
-    functions.sort_by_key(|(symbol, function)| (function.entry, rank(symbol)));
+    functions.sort_by_cached_key(|(symbol, function)| (function.entry, rank(symbol)));
     functions.dedup_by(|(_, other), (_, kept)| {
         let same = other.entry == kept.entry;
         if same {

@@ -129,6 +129,15 @@ impl<'a> Catalog<'a> {
         functions
     }
 
+    /// How well the functions that [`Self::find_in`] gives fit, at less cost where it can be.
+    fn fit_in(&self, pattern: &Pattern, in_module: bool) -> Option<Fit> {
+        if pattern.has_wildcard() && !pattern.may_be_literal() {
+            return search::first_fit(self.layout(), pattern, in_module);
+        }
+        let is_full = self.find_in(pattern, in_module).first()?.named;
+        Some(if is_full { Fit::Full } else { Fit::Wildcard })
+    }
+
     /// The start of the function that holds an address.
     fn start_around(&self, address: u64) -> Option<u64> {
         let (range, owner) = self.layout().extent_at(address)?;

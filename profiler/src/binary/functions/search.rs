@@ -1,6 +1,7 @@
 //! Searches a file's symbols by name, demangling as few as it can.
 
 use std::borrow::Cow;
+use std::ops::ControlFlow;
 
 use crate::binary::demangle::{Piece, function_name, go_function_name, is_mangled, split_symbol};
 use crate::binary::layout::{Layout, piece_of};
@@ -32,21 +33,19 @@ pub fn names_a_place(pattern: &Pattern) -> bool {
     place.contains('.') || place.starts_with(" (0x")
 }
 
-/// The symbols that fit a pattern, and how well. If any fits in full, only those that do.
-pub fn matching<'a>(
+/// Gives `visit` each symbol that fits a pattern, and how well, until it breaks off.
+fn each_fit<'a, T>(
     layout: &'a Layout<'a>,
     pattern: &Pattern,
     in_module: bool,
-) -> (Vec<Named<'a>>, Option<Fit>) {
+    mut visit: impl FnMut(Named<'a>, Fit) -> ControlFlow<T>,
+) -> ControlFlow<T> {
     let unplaced = names_a_place(pattern).then(|| without_place(pattern.name()).parse().ok());
     let unplaced: Option<Pattern> = unplaced.flatten().filter(|_| in_module);
     let pattern = unplaced.as_ref().unwrap_or(pattern);
     let sieve = Sieve::new(pattern.name());
     let wanted_base = split_symbol(pattern.name()).0;
-
-    let mut best = None;
-    let mut found = Vec::new();
-    for symbol in entries(layout).filter(|symbol| sieve.may_pass(symbol.name)) {
+    for symbol in entries(layout, |symbol| sieve.may_pass(symbol)) {
         let (name, base) = (name_of(symbol), piece_of(symbol).0);
         let mut fit = pattern.fit(&name, in_module);
         if in_module && symbol.kind != CodeKind::Go && base == wanted_base {
@@ -54,21 +53,40 @@ pub fn matching<'a>(
         } else if base != name {
             fit = fit.max(pattern.fit(base, in_module));
         }
-        if fit > best {
-            best = fit;
-            found.clear();
-        }
-        if fit.is_some() && fit == best {
-            found.push((symbol, name));
+        if let Some(fit) = fit {
+            visit((symbol, name), fit)?;
         }
     }
+    ControlFlow::Continue(())
+}
+
+/// The symbols that fit a pattern, and how well. If any fits in full, only those that do.
+pub fn matching<'a>(
+    layout: &'a Layout<'a>,
+    pattern: &Pattern,
+    in_module: bool,
+) -> (Vec<Named<'a>>, Option<Fit>) {
+    let (mut found, mut best) = (Vec::new(), None);
+    let _ = each_fit::<()>(layout, pattern, in_module, |named, fit| {
+        if Some(fit) > best {
+            best = Some(fit);
+            found.clear();
+        }
+        found.extend((Some(fit) == best).then_some(named));
+        ControlFlow::Continue(())
+    });
     (found, best)
+}
+
+/// How well the first symbol that fits a pattern does.
+pub fn first_fit<'a>(layout: &'a Layout<'a>, pattern: &Pattern, in_module: bool) -> Option<Fit> {
+    each_fit(layout, pattern, in_module, |_, fit| ControlFlow::Break(fit)).break_value()
 }
 
 /// The symbols that have exactly this name.
 pub fn namesakes<'a>(layout: &'a Layout<'a>, name: &str) -> Vec<Named<'a>> {
     let sieve = Sieve::new(name);
-    let likely = entries(layout).filter(|symbol| sieve.may_pass(symbol.name));
+    let likely = entries(layout, |symbol| sieve.may_pass(symbol));
     let named = likely.map(|symbol| (symbol, name_of(symbol)));
     named.filter(|(_, own)| own == name).collect()
 }
@@ -82,9 +100,9 @@ pub fn near_misses(layout: &Layout<'_>, pattern: &Pattern) -> Vec<(usize, String
     let limit = (typed_last.len() / 3).clamp(1, 3);
     // A slip leaves one half of the word as it was.
     let (head, tail) = typed_last.split_at(typed_last.floor_char_boundary(typed_last.len() / 2));
-    let likely = entries(layout).filter(|symbol| {
-        let lower = symbol.name.to_lowercase();
-        !is_mangled(symbol.name) || lower.contains(head) || lower.contains(tail)
+    let likely = entries(layout, |symbol| {
+        let lower = symbol.to_lowercase();
+        !is_mangled(symbol) || lower.contains(head) || lower.contains(tail)
     });
     let distance = |name: &str, typed: &str| {
         let close = name.len().abs_diff(typed.len()) <= limit;
@@ -132,8 +150,13 @@ impl<'a> Sieve<'a> {
     }
 }
 
-fn entries<'a>(layout: &'a Layout<'a>) -> impl Iterator<Item = &'a Symbol<'a>> {
-    (layout.symbols.iter()).filter(|symbol| piece_of(symbol).1 != Piece::Cold)
+/// The symbols that calls can enter by, of those that `is_likely` picks.
+fn entries<'a>(
+    layout: &'a Layout<'a>,
+    is_likely: impl Fn(&str) -> bool,
+) -> impl Iterator<Item = &'a Symbol<'a>> {
+    let symbols = layout.symbols.iter();
+    symbols.filter(move |symbol| is_likely(symbol.name) && piece_of(symbol).1 != Piece::Cold)
 }
 
 /// The name less its namespace, class or package.

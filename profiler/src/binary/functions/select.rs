@@ -9,7 +9,7 @@ use super::search::{Sieve, near_misses};
 use super::{Catalog, Function};
 use crate::binary::Elf;
 use crate::binary::demangle::function_name;
-use crate::profile::{Pattern, module_matches};
+use crate::profile::{Fit, Pattern, module_matches};
 
 /// How many names a message lists.
 const MAX_LISTED: usize = 3;
@@ -52,26 +52,27 @@ pub fn select(
         .iter()
         .map(|module| module.is_meant(pattern, &follow_links))
         .collect();
-    let mut matched: Vec<_> = (modules.iter().enumerate())
-        .map(|(index, module)| (index, module.find(pattern, meant[index])))
-        .filter(|(_, functions)| !functions.is_empty())
+    let fits: Vec<_> = (modules.iter().zip(&meant))
+        .map(|(module, &is_meant)| module.fit(pattern, is_meant))
         .collect();
-    if matched.iter().any(|(_, functions)| functions[0].named) {
-        matched.retain(|(_, functions)| functions[0].named);
-    }
+    let best = fits.iter().flatten().max();
+    let mut matched: Vec<_> = (0..modules.len())
+        .filter(|&index| best.is_some() && fits[index].as_ref() == best)
+        .collect();
     if matched.is_empty() {
         let meant = modules.iter().zip(meant).filter(|(_, meant)| *meant);
         let meant: Vec<_> = meant.map(|(module, _)| module).collect();
         let message = explain(pattern, &meant, modules);
         return Err(Miss { message });
     }
-    let in_library = |(index, _): &mut (usize, _)| !modules[*index].is_executable;
+    let in_library = |index: &mut usize| !modules[*index].is_executable;
     let mut passed_over = Vec::new();
     if pattern.module().is_none() && !matched.iter_mut().all(in_library) {
-        passed_over.extend(matched.extract_if(.., in_library).map(|(index, _)| index));
+        passed_over.extend(matched.extract_if(.., in_library));
     }
+    let find = |index: usize| (index, modules[index].catalog.find_in(pattern, meant[index]));
     Ok(Selection {
-        matched,
+        matched: matched.into_iter().map(find).collect(),
         passed_over,
     })
 }
@@ -83,9 +84,8 @@ impl Module<'_, '_> {
         pattern: &Pattern,
         follow_links: &impl Fn(&str) -> Option<String>,
     ) -> bool {
-        !self
-            .find(pattern, self.is_meant(pattern, follow_links))
-            .is_empty()
+        self.fit(pattern, self.is_meant(pattern, follow_links))
+            .is_some()
     }
 
     fn is_meant(&self, pattern: &Pattern, follow_links: &impl Fn(&str) -> Option<String>) -> bool {
@@ -94,12 +94,12 @@ impl Module<'_, '_> {
             .is_none_or(|spec| self.is(spec, follow_links))
     }
 
-    fn find(&self, pattern: &Pattern, is_meant: bool) -> Vec<Function> {
+    fn fit(&self, pattern: &Pattern, is_meant: bool) -> Option<Fit> {
         // Only Go has names with a lone colon, and its code is in the executable or a plugin.
         if !is_meant && self.catalog.elf.section(".go.buildinfo").is_none() {
-            return Vec::new();
+            return None;
         }
-        self.catalog.find_in(pattern, is_meant)
+        self.catalog.fit_in(pattern, is_meant)
     }
 
     fn is(&self, spec: &str, follow_links: &impl Fn(&str) -> Option<String>) -> bool {

@@ -68,6 +68,11 @@ impl Pattern {
         self.glob.contains(['*', '?'])
     }
 
+    /// Whether a `*` in it may be part of a name, as in `f(char*)` and `operator*`.
+    pub fn may_be_literal(&self) -> bool {
+        self.glob.contains(['(', '<', '[']) || self.glob.contains("operator")
+    }
+
     /// Whether this file is a module that the pattern names. With no module, every file is.
     pub fn matches_module(&self, path: &str) -> bool {
         self.module().is_none_or(|spec| module_matches(spec, path))

@@ -1,5 +1,6 @@
 //! What one sample of 30 frames costs: in the program, and in all to the target.
 
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -16,20 +17,30 @@ pub const PACKAGES: &[&str] = &["bpftool", "gcc", "linux-perf"];
 const HERTZ: u32 = 999;
 const GOAL_S: f64 = 3e-6;
 
+/// What one sample costs the program built from `gaps.c`.
+pub fn loss_s(bench: &Bench, program: &Path) -> Result<f64> {
+    gap_s(&mut sampling(bench, program, "3"))
+}
+
+fn sampling(bench: &Bench, program: &Path, seconds: &str) -> Command {
+    let mut command = bench.ebprof();
+    command
+        .args(["-q", &format!("-F{HERTZ}"), "--"])
+        .arg(program)
+        .arg(seconds);
+    command
+}
+
+fn gap_s(command: &mut Command) -> Result<f64> {
+    let output = host::output(command.stderr(Stdio::null()))?;
+    Ok(output.trim().parse::<f64>().context("no median")? / 1e9)
+}
+
 pub fn run(bench: &Bench) -> Result<()> {
     let program = host::compile("gaps", &[], bench.scratch())?;
     let rate = format!("-F{HERTZ}");
-    let ebprof = |seconds| {
-        let mut command = bench.ebprof();
-        command.args(["-q", &rate, "--"]).arg(&program).arg(seconds);
-        command
-    };
-    let gap_s = |command: &mut Command| -> Result<f64> {
-        let output = host::output(command.stderr(Stdio::null()))?;
-        Ok(output.trim().parse::<f64>().context("no median")? / 1e9)
-    };
     let [ours, perfs, in_program] = bench.medians(|| {
-        let ours = gap_s(&mut ebprof("3"))?;
+        let ours = loss_s(bench, &program)?;
         let perfs = gap_s(
             perf(bench)
                 .args([
@@ -43,7 +54,7 @@ pub fn run(bench: &Bench) -> Result<()> {
                 .arg("3"),
         )?;
         let statistics = Statistics::enable()?;
-        let mut child = ebprof("4")
+        let mut child = sampling(bench, &program, "4")
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;

@@ -198,11 +198,13 @@ pub enum Counter {
     Entered,
     /// Calls that began before this time are not timed, since their exits may have been missed.
     TimedFromNs,
+    /// When one of its probes was last hit.
+    HitAtNs,
 }
 
 impl Counter {
     /// How many each slot has.
-    pub const WORDS: u32 = 4;
+    pub const WORDS: u32 = 5;
 
     /// Its position in the map.
     #[inline(always)]

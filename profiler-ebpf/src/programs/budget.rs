@@ -59,7 +59,7 @@ pub struct Thread {
     account: Account,
     /// The CPU time that it has paid.
     pub paid_ns: u64,
-    /// The part of that which the buckets have yet to be charged.
+    /// What the buckets have yet to be charged.
     owed_ns: u64,
     /// How much longer work takes it than on a CPU of its own, times [`UNSTRETCHED`].
     stretch: u64,
@@ -113,6 +113,12 @@ impl Thread {
     #[inline(always)]
     pub fn owe(&mut self, cost_ns: u64) {
         self.paid_ns += cost_ns;
+        self.owed_ns += cost_ns;
+    }
+
+    /// The same for a guess, which no latency is corrected by.
+    #[inline(always)]
+    pub fn owe_roughly(&mut self, cost_ns: u64) {
         self.owed_ns += cost_ns;
     }
 

@@ -33,17 +33,24 @@ fn hit(cookie: Cookie) -> Option<()> {
     if is_taken(controls, cookie) {
         return None;
     }
+    let cost = if cookie.has(Cookie::DEAR) {
+        controls.get(Control::DearProbeCostNs)
+    } else {
+        controls.get(Control::CheapProbeCostNs)
+    };
+    // A trap stays until all that share it are off, so each is judged by the whole of it.
+    let total = counter(cookie, Counter::CostNs)?;
+    if cookie.has(Cookie::SHARED) && is_idle_exit(cookie) {
+        total.add(cost);
+        return None;
+    }
     let now = now_ns();
+    let chill = chill_ns(cookie, controls, now)?;
+    total.add(cost + chill);
     let mut thread = Thread::current(controls);
     let paid_ns = thread.as_ref().map_or(0, |thread| thread.paid_ns);
     let current = Current::recorded(controls);
     if !cookie.has(Cookie::SHARED) {
-        let cost = if cookie.has(Cookie::DEAR) {
-            controls.get(Control::DearProbeCostNs)
-        } else {
-            controls.get(Control::CheapProbeCostNs)
-        };
-        counter(cookie, Counter::CostNs)?.add(cost);
         // A cgroup's probes cannot be scoped to its processes, so bystanders pay for them too.
         let is_bystander = config!(scope) == Scope::CGROUP && current.is_none();
         let ratio = if is_bystander {
@@ -52,6 +59,7 @@ fn hit(cookie: Cookie) -> Option<()> {
             controls.get(Control::BudgetRatio)
         };
         if let Some(thread) = &mut thread {
+            thread.owe_roughly(chill);
             thread.pay_within(ratio, controls, cost, now);
         }
     }
@@ -87,6 +95,25 @@ fn hit(cookie: Cookie) -> Option<()> {
         timing::leave(cookie, current.process.pid, now, paid_ns);
     }
     Some(())
+}
+
+/// Whether it only ends the calls of a function that has had none. The exits of a tail callee have
+/// a probe for each function that jumps to it, and there can be a hundred.
+#[inline(always)]
+fn is_idle_exit(cookie: Cookie) -> bool {
+    cookie.0 & Cookie::ACTIONS == Cookie::LEAVE
+        && cookie.weight() == 0
+        && counter(cookie, Counter::Entered).is_some_and(|entered| entered.get() == 0)
+}
+
+/// What a hit costs beyond the calibrated cost, which is that in a tight loop. Once other work has
+/// had the caches and the predictors for some microseconds, a cheap hit takes 2.5 times as long.
+#[inline(always)]
+fn chill_ns(cookie: Cookie, controls: Controls, now_ns: u64) -> Option<u64> {
+    let hit_at = counter(cookie, Counter::HitAtNs)?;
+    let pause_ns = now_ns.saturating_sub(hit_at.get());
+    hit_at.set(now_ns);
+    Some((pause_ns / 32).min(controls.get(Control::CheapProbeCostNs) * 3 / 2))
 }
 
 /// While links replace each other, a hit runs the program for each of them: the newest first, since

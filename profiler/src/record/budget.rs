@@ -1,7 +1,7 @@
 //! Keeps what recording costs the target within the budget. The programs charge each thread and
 //! each CPU, and wake this side when a bucket is empty. Whatever is dearest then gives way.
 
-use ebprof_ebpf::state::{Control, DEFAULT_BUDGET_PERCENT, burst_refill_ns};
+use ebprof_ebpf::state::{Control, DEFAULT_BUDGET_PERCENT};
 
 use super::Plan;
 use super::probes::Probes;
@@ -12,6 +12,13 @@ use crate::profile::Overhead;
 const STACK_COST_NS: u64 = 1000;
 /// Buckets refill at this share of the budget, since costs are estimates.
 const MARGIN: f64 = 0.8;
+/// A window opens only while the run is within this share of it, since that adds a burst.
+const WINDOW_MARGIN: f64 = 0.6;
+/// Attaching may take this many times the budget. At the budget itself, all of a busy server's
+/// functions would take a quarter of a minute.
+const ATTACHING_FACTOR: f64 = 4.0;
+/// Once attaching has cost this much, functions are judged at once, and not when a bucket is empty.
+const STRICT_AFTER_NS: f64 = 4e6;
 /// Rates are judged over at least this long.
 const LEAST_SPAN_NS: u64 = 4_000_000;
 /// And over at most about this long, so that a quiet past does not hide a busy present.
@@ -19,7 +26,10 @@ const MOST_SPAN_NS: u64 = 250_000_000;
 
 pub struct Budget {
     percent: Option<f64>,
+    /// When attaching began, and then when recording did.
     started_ns: u64,
+    /// What had been spent by then.
+    spent_before_ns: u64,
     /// The totals when rates were last judged.
     last: Totals,
     forgiven_at_ns: u64,
@@ -67,6 +77,7 @@ impl Budget {
         Self {
             percent: plan.budget_percent,
             started_ns,
+            spent_before_ns: 0,
             last: Totals::default(),
             forgiven_at_ns: 0,
             sampling_slowed_by: 1.0,
@@ -75,22 +86,14 @@ impl Budget {
     }
 
     /// Counts overhead as a share of the time from now on.
-    pub fn start(&mut self, maps: &Maps) {
+    pub fn start(&mut self, maps: &Maps, probes: Option<&Probes>) {
         self.started_ns = kernel::now_ns();
-        self.last = Totals::read(maps, None, self.started_ns);
+        self.spent_before_ns += self.spent_ns(maps, probes) as u64;
+        self.last = Totals::read(maps, probes, self.started_ns);
     }
 
     pub fn is_exceeded(&self, maps: &Maps) -> bool {
         maps.controls.get(Control::OverBudget) != 0
-    }
-
-    /// Takes a bucket for empty once a little of it has gone. It is for the time of attaching, when
-    /// hits are not yet counted, and cost several times their estimate.
-    pub fn be_strict(&self, maps: &Maps, now_ns: u64) {
-        let burst_ns = burst_refill_ns(maps.controls.get(Control::BudgetRatio));
-        if maps.controls.get(Control::RefilledAtNs) > now_ns + burst_ns / 8 {
-            maps.controls.set(Control::OverBudget, 1);
-        }
     }
 
     /// If a bucket is empty and still draining, brings the cost down to half of what refills it.
@@ -106,6 +109,7 @@ impl Budget {
         if span_ns < LEAST_SPAN_NS || !is_exceeded && span_ns < MOST_SPAN_NS {
             return;
         }
+        let refill = self.refill();
         let totals = Totals::read(maps, probes.as_deref(), now_ns);
         let last = std::mem::replace(&mut self.last, totals);
         maps.controls.set(Control::OverBudget, 0);
@@ -134,12 +138,10 @@ impl Budget {
         let over = |part_ns: u64| part_ns as f64 * parts as f64 / allowed_ns;
         if let Some(probes) = probes.filter(|_| over(probes_ns) > 1.0) {
             // A thread does more once its overhead is gone, and so hits what is left more often.
-            let refill = self.percent.unwrap_or(DEFAULT_BUDGET_PERCENT as f64) / 100.0 * MARGIN;
             let working = (1.0 - excess * refill).max(0.05);
             let allowed_ns = allowed_ns / parts as f64 * working;
-            let spare_ns = MOST_SPAN_NS as f64 * refill / 4.0;
             // Samples and waits are judged again once the probes are off.
-            return probes.shed(maps, allowed_ns as u64, spare_ns as u64, now_ns);
+            return probes.shed(maps, allowed_ns as u64, self.spare_ns(), now_ns);
         }
         if over(waits_ns) > 1.0 {
             self.wait_stride = (self.wait_stride as f64 * over(waits_ns)).ceil() as u64;
@@ -157,10 +159,50 @@ impl Budget {
         }
     }
 
+    /// Before the start, hits are worth nothing, so the functions that are in get only a quarter of
+    /// the refill. Tells whether the batches so far have been paid for.
+    pub fn pace_attaching(&mut self, maps: &Maps, probes: &mut Probes, now_ns: u64) -> bool {
+        let spent_ns = self.spent_ns(maps, Some(probes));
+        let Some(percent) = self.percent.filter(|_| spent_ns > STRICT_AFTER_NS) else {
+            self.last.time_ns = now_ns;
+            return true;
+        };
+        let span_ns = now_ns - std::mem::replace(&mut self.last.time_ns, now_ns);
+        // Functions are judged by what they cost all threads, and the budget is for one.
+        let spread =
+            probes.cost_ns(maps) as f64 / maps.controls.get(Control::MostPaidNs).max(1) as f64;
+        let allowed_ns = span_ns as f64 * self.refill() / 4.0 * spread;
+        probes.shed(maps, allowed_ns as u64, self.spare_ns(), now_ns);
+        spent_ns < (now_ns - self.started_ns) as f64 * percent / 100.0 * ATTACHING_FACTOR
+    }
+
+    /// Whether the run so far, with its changes of links, leaves room for a window.
+    pub fn affords_window(&self, maps: &Maps, probes: &Probes, now_ns: u64) -> bool {
+        let so_far = self.overhead(maps, Some(probes), now_ns).estimated_percent;
+        (self.percent).is_none_or(|percent| so_far < percent * WINDOW_MARGIN)
+    }
+
+    /// The share of the time at which buckets refill.
+    fn refill(&self) -> f64 {
+        self.percent.unwrap_or(DEFAULT_BUDGET_PERCENT as f64) / 100.0 * MARGIN
+    }
+
+    /// What functions with few calls may cost on top.
+    fn spare_ns(&self) -> u64 {
+        (MOST_SPAN_NS as f64 * self.refill() / 4.0) as u64
+    }
+
+    /// What the thread or the CPU that has paid most has lost since the start.
+    fn spent_ns(&self, maps: &Maps, probes: Option<&Probes>) -> f64 {
+        let unseen_ns = probes.map_or(0, |probes| probes.unseen_cost_ns);
+        (maps.controls.get(Control::MostPaidNs) + unseen_ns).saturating_sub(self.spent_before_ns)
+            as f64
+    }
+
     /// Of the run so far.
-    pub fn overhead(&self, maps: &Maps, now_ns: u64) -> Overhead {
-        let share = maps.controls.get(Control::MostPaidNs) as f64
-            / (now_ns - self.started_ns).max(1) as f64;
+    pub fn overhead(&self, maps: &Maps, probes: Option<&Probes>, now_ns: u64) -> Overhead {
+        let share =
+            self.spent_ns(maps, probes) / now_ns.saturating_sub(self.started_ns).max(1) as f64;
         Overhead {
             estimated_percent: 100.0 * share.min(1.0),
             budget_percent: self.percent,

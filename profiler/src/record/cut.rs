@@ -71,7 +71,11 @@ impl Recorder {
             duration_ns,
             cpu_time_ns: (!has_regions).then(|| cpu_time_ns.saturating_sub(earlier.cpu_time_ns)),
             events,
-            overhead: Some(state.budget.overhead(&state.programs.maps, end_ns)),
+            overhead: Some(state.budget.overhead(
+                &state.programs.maps,
+                state.probes.as_ref(),
+                end_ns,
+            )),
             warnings: state.warnings(),
             ..Profile::default()
         };

@@ -46,4 +46,7 @@ pub enum Error {
         "cannot hold the command until its probes are in: {0}; that needs ptrace, so do not run ebprof under a debugger or strace -f"
     )]
     Hold(io::Error),
+    /// A signal came while the probes were going in.
+    #[error("interrupted before recording began, so there is nothing to report")]
+    Interrupted,
 }

@@ -34,7 +34,7 @@ use processes::Processes;
 pub use run::{Ending, Run};
 use samples::Samples;
 
-use crate::kernel::{self, Programs, Samplers, now_ns};
+use crate::kernel::{self, Priority, Programs, Samplers, now_ns};
 use crate::profile::{self, Unit};
 use crate::target::Pid;
 
@@ -70,6 +70,7 @@ struct State {
     has_more: bool,
     /// The limit on open files that a launched command gets back.
     original_limit: rustix::process::Rlimit,
+    priority: Priority,
     looked_round_at_ns: u64,
     notices: Vec<String>,
     warnings: Vec<String>,
@@ -87,6 +88,8 @@ impl Recorder {
         if sampled + usize::from(plan.off_cpu) > MAX_EVENTS as usize {
             return Err(Error::TooManyEvents);
         }
+        let priority = Priority::current();
+        priority.keep_pace();
         let original_limit = kernel::raise_file_limit();
         let mut processes = Processes::new()?;
         let samplers = Samplers::open(&plan.events, plan.rate)?;
@@ -130,6 +133,7 @@ impl Recorder {
             has_more: false,
             looked_round_at_ns: 0,
             original_limit,
+            priority,
         };
         Ok(Self { ring, state })
     }
@@ -183,20 +187,39 @@ impl Recorder {
         live
     }
 
-    /// Attaches the probes, starts recording, and launches the command if there is one.
+    /// Attaches batches of probes for as long as the budget affords them. If some are left, it tells
+    /// how long it can be until the next call.
+    fn attach(&mut self) -> Result<Option<Duration>, Error> {
+        loop {
+            self.drain();
+            let (state, now) = (&mut self.state, now_ns());
+            let (maps, Some(probes)) = (&state.programs.maps, &mut state.probes) else {
+                return Ok(None);
+            };
+            let is_paid_for = state.budget.pace_attaching(maps, probes, now);
+            probes.update(&state.programs, &mut state.processes, &state.samples, now)?;
+            if !is_paid_for {
+                // A hot function shows soon after it goes in, or not at all.
+                return Ok(Some(probes.since_last_change(now).min(TICK)));
+            }
+            if !probes.attach_batch(&state.programs, &state.processes)? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Starts recording, and launches the command if there is one.
     fn start(&mut self) -> Result<(), Error> {
         let state = &mut self.state;
         let sleepers = state.plan.off_cpu
             && !state.plan.has(Role::During)
             && !matches!(state.plan.target, Target::Command(_));
         let sleepers = sleepers.then(|| state.programs.sleepers()).transpose()?;
-        state.budget.start(&state.programs.maps);
+        state
+            .budget
+            .start(&state.programs.maps, state.probes.as_ref());
         if let Some(probes) = &mut state.probes {
-            while probes.attach_batch(&state.programs, &state.processes)? {
-                let (maps, samplers) = (&state.programs.maps, &mut state.samplers);
-                state.budget.be_strict(maps, now_ns());
-                state.budget.enforce(maps, samplers, Some(probes), now_ns());
-            }
+            probes.start(now_ns());
         }
         state
             .samplers
@@ -207,7 +230,9 @@ impl Recorder {
         state.programs.maps.controls.set(Control::Recording, 1);
 
         if let Target::Command(command) = &state.plan.target {
+            state.priority.restore();
             let launched = Launched::start(command, state.plan.is_probing(), state.original_limit);
+            state.priority.go_ahead();
             state.programs.maps.processes.take(std::process::id());
             let launched = state.launched.insert(launched?);
             state.title = format!("{} (pid {})", state.title, launched.pid.0);
@@ -245,6 +270,7 @@ impl Recorder {
             .enforce(maps, &mut state.samplers, state.probes.as_mut(), now);
         let updated = match &mut state.probes {
             Some(probes) => {
+                probes.open_window(maps, state.budget.affords_window(maps, probes, now), now);
                 probes.update(&state.programs, &mut state.processes, &state.samples, now)
             }
             None => {

@@ -15,7 +15,8 @@ use crate::target::ModuleSource;
 /// How long a launched command gets to end after it has been told to.
 const WIND_DOWN: Duration = Duration::from_secs(1);
 
-const PRIORITY_BOOST: i32 = 10;
+/// After this long, a start that is held up is explained.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Why a recording ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,8 +37,6 @@ pub struct Run {
     pub recorder: Recorder,
     waker: Waker,
     runtime: Runtime,
-    /// The niceness that ebprof was started with.
-    priority: i32,
 }
 
 struct Waker {
@@ -74,26 +73,39 @@ impl Waker {
 }
 
 impl Run {
-    /// Starts recording, and launches the command if there is one.
-    pub fn start(mut recorder: Recorder) -> Result<Self, Error> {
+    /// Attaches the probes, starts recording, and launches the command if there is one. `tell` gets
+    /// the reason if that takes long.
+    pub fn start(mut recorder: Recorder, tell: impl FnOnce(&str)) -> Result<Self, Error> {
         let failed = || kernel::Error::to("start the event loop");
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .map_err(failed())?;
-        let waker = runtime
+        let mut waker = runtime
             .block_on(async { Waker::new(&recorder) })
             .map_err(failed())?;
+        // Until the recorder runs, stacks pile up as copies and probes go on over their budget.
+        recorder.state.priority.go_ahead();
+        recorder
+            .state
+            .budget
+            .start(&recorder.state.programs.maps, None);
+        let (began, mut tell) = (Instant::now(), Some(tell));
+        while let Some(pause) = recorder.attach()? {
+            if runtime.block_on(waker.sleep(pause)) {
+                return Err(Error::Interrupted);
+            }
+            if let Some(tell) = tell.take_if(|_| began.elapsed() > PATIENCE) {
+                tell(
+                    "many of these functions are hot, so their probes go in slowly; a larger --budget starts sooner",
+                );
+            }
+        }
         recorder.start()?;
-        // Until the recorder runs, stacks pile up as copies and probes go on over their budget. So it
-        // goes ahead of the target, where it may. A launched command has its own priority by now.
-        let priority = rustix::process::getpriority_process(None).unwrap_or(0);
-        let _ = rustix::process::setpriority_process(None, priority - PRIORITY_BOOST);
         Ok(Self {
             recorder,
             waker,
             runtime,
-            priority,
         })
     }
 
@@ -123,7 +135,7 @@ impl Run {
     /// terminated. It, or one that had Ctrl-C from the terminal, gets a moment to end.
     pub fn finish(&mut self, ending: Ending) -> (Profile, Vec<ModuleSource>) {
         let profile = self.recorder.cut(true);
-        let _ = rustix::process::setpriority_process(None, self.priority);
+        self.recorder.state.priority.keep_pace();
         if ending == Ending::Duration {
             self.recorder
                 .survivors()

@@ -42,7 +42,7 @@ impl Session {
         let with_progress = with_progress && !matches!(plan.target, Target::Command(_));
         let recorder = Recorder::prepare(plan)?;
         outputs.check_events(recorder.events())?;
-        let mut run = Run::start(recorder)?;
+        let mut run = Run::start(recorder, |reason| notice(reason))?;
         run.recorder.take_notices().into_iter().for_each(notice);
 
         let title = printable(run.recorder.title()).into_owned();

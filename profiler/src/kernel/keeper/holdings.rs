@@ -11,7 +11,7 @@ use std::sync::{Arc, Weak};
 use crate::kernel::sys::lease;
 
 /// Closing a link mostly waits for the kernel, so many are closed at once.
-const MAX_CLOSING_THREADS: usize = 64;
+const MAX_CLOSING_THREADS: usize = 256;
 
 /// A device and an inode.
 type Identity = (u64, u64);

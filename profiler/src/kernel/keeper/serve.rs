@@ -13,7 +13,7 @@ use super::holdings::Holdings;
 use super::{Request, Status, receive_file, send};
 use crate::kernel::sys::SharedWords;
 use crate::kernel::uprobes::{self, Uprobe};
-use crate::kernel::{now_ns, raise_file_limit};
+use crate::kernel::{Priority, now_ns, raise_file_limit};
 use crate::target::Pid;
 
 /// How soon it sees that ebprof has been stopped, or that a writer is waiting.
@@ -34,6 +34,8 @@ struct Server {
 pub fn keep_probes() -> io::Result<()> {
     SigSet::all().thread_block()?;
     raise_file_limit();
+    // A hot function costs its process for as long as this waits to take it off.
+    Priority::current().go_ahead();
     let mut server = Server::default();
     let served = server.serve();
     server.holdings.close_all();

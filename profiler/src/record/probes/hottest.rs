@@ -93,7 +93,7 @@ impl Probes {
         self.resolve(processes)?;
         for slot in &mut self.resolver.slots[known..] {
             slot.off_since = Some(Mark {
-                time_ns: self.interval_start_ns,
+                time_ns: self.started_ns.unwrap_or(0),
                 weight: 0,
             });
             slot.lapse("was counted only once it was known to be hot");

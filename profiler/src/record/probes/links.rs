@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::{AsFd as _, OwnedFd};
 
-use ebprof_ebpf::probe::Cookie;
+use ebprof_ebpf::probe::{Cookie, MAX_FUNCTIONS};
 use ebprof_ebpf::state::Control;
 
 use super::resolve::Probe;
@@ -12,19 +13,32 @@ use crate::kernel::{self, Error, Keeper, Programs};
 use crate::record::modules::Modules;
 use crate::target::Pid;
 
-/// In a running process, so many functions share a link. A hot one slows its process until its link
-/// has been made and replaced, which takes tens of microseconds for each probe in it.
-pub const BATCH: u32 = 128;
+/// A hot function slows its running process until its link has been made and replaced, which takes
+/// tens of microseconds for each probe in that. So few functions share a link,
+const LEAST_BATCH: u32 = 16;
+/// unless that would make more links than this, each of which takes a thread to close.
+const MOST_BATCHES: u32 = 256;
+
+pub const ALL_SLOTS: Range<u32> = 0..MAX_FUNCTIONS;
 
 /// The probes of a file that go in and out together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Group {
-    /// Those of one batch of functions.
+    /// Those of the batch of functions that starts at this slot.
     Steady(u32),
     /// Those that are in only for windows.
     Shed,
     /// Those of one function, where each probe needs a link of its own anyway.
     Function(u32),
+}
+
+impl Group {
+    fn is_among(self, slots: &Range<u32>) -> bool {
+        match self {
+            Self::Steady(slot) | Self::Function(slot) => slots.contains(&slot),
+            Self::Shed => *slots == ALL_SLOTS,
+        }
+    }
 }
 
 struct Link {
@@ -60,6 +74,8 @@ pub struct Links {
     has_multi: bool,
     is_watched: bool,
     links: BTreeMap<(Pid, u16, Group), Link>,
+    /// How many functions share a link in the processes that were running at the start.
+    batches: BTreeMap<Pid, u32>,
     last_id: u64,
     generation: u64,
     is_closing: bool,
@@ -77,6 +93,7 @@ impl Links {
             has_multi,
             is_watched,
             links: BTreeMap::new(),
+            batches: BTreeMap::new(),
             last_id: 0,
             generation: 0,
             is_closing: false,
@@ -92,43 +109,59 @@ impl Links {
         kernel::probe_costs_ns(self.keeper(programs, self.has_multi)?).map_err(Error::attaching)
     }
 
-    /// Makes these the probes of a process, by module. `is_shed` tells those that are in windows.
+    /// Settles how many of so many functions share a link in these processes, and gives that.
+    pub fn divide(&mut self, pids: impl ExactSizeIterator<Item = Pid>, functions: u32) -> u32 {
+        let batches = (MOST_BATCHES / pids.len().max(1) as u32).max(1);
+        let batch = functions.div_ceil(batches).max(LEAST_BATCH);
+        self.batches.extend(pids.map(|pid| (pid, batch)));
+        batch
+    }
+
+    /// Makes these the probes of a process, by module, but changes only some whole batches of slots.
+    /// `is_shed` tells those that are in windows.
     pub fn set(
         &mut self,
         programs: &Programs,
         modules: &Modules,
         pid: Pid,
+        slots: &Range<u32>,
         wanted: impl Iterator<Item = (u16, Probe)>,
         is_shed: impl Fn(Cookie) -> bool,
     ) -> Result<Outcome, Error> {
-        let mut wanted = wanted.peekable();
+        let wanted: Vec<_> = wanted.collect();
         // A link for a whole process goes by the memory of its main thread, and once that has
         // exited, attaching succeeds and does nothing.
-        let thread = if pid == EVERY_PROCESS || wanted.peek().is_none() {
+        let thread = if pid == EVERY_PROCESS || wanted.is_empty() {
             pid
         } else {
             pid.live_thread().unwrap_or(pid)
         };
         let has_multi_links = self.of(pid).any(|(_, link)| link.anchor.is_none());
+        let batch = self.batches.get(&pid).copied().unwrap_or(MAX_FUNCTIONS);
+        let shares_links = self.has_multi && (thread == pid || has_multi_links);
+        let group_of = |cookie: Cookie| match shares_links {
+            true if is_shed(cookie) => Group::Shed,
+            true => Group::Steady(cookie.slot() / batch * batch),
+            false => Group::Function(cookie.slot()),
+        };
         let mut groups: BTreeMap<_, Vec<Probe>> = BTreeMap::new();
-        for (module, (offset, cookie)) in wanted {
-            let group = match self.has_multi && (thread == pid || has_multi_links) {
-                true if is_shed(cookie) => Group::Shed,
-                true if self.is_watched => Group::Steady(cookie.slot() / BATCH),
-                true => Group::Steady(0),
-                false => Group::Function(cookie.slot()),
-            };
-            groups
-                .entry((pid, module, group))
-                .or_default()
-                .push((offset, cookie));
+        for sharers in wanted.chunk_by(|one, other| (one.0, one.1.0) == (other.0, other.1.0)) {
+            // The probe that goes in first pays for the trap.
+            let payer = (0..sharers.len()).min_by_key(|&at| group_of(sharers[at].1.1));
+            for (at, &(module, (offset, cookie))) in sharers.iter().enumerate() {
+                let shared = if Some(at) == payer { 0 } else { Cookie::SHARED };
+                if slots.contains(&cookie.slot()) {
+                    let group = groups.entry((pid, module, group_of(cookie)));
+                    group.or_default().push((offset, Cookie(cookie.0 | shared)));
+                }
+            }
         }
 
         let mut outcome = Outcome::default();
         let unwanted: Vec<_> = self
             .of(pid)
             .map(|(&key, _)| key)
-            .filter(|key| !groups.contains_key(key))
+            .filter(|key| key.2.is_among(slots) && !groups.contains_key(key))
             .collect();
         unwanted.into_iter().for_each(|key| self.remove(key));
         for (key, probes) in groups {
@@ -136,7 +169,7 @@ impl Links {
             let Some(file) = modules.get(key.1).file().filter(|_| old != probes) else {
                 continue;
             };
-            let order = |&(offset, cookie): &Probe| (offset, cookie.0);
+            let order = |&(offset, cookie): &Probe| (offset, cookie.identity());
             outcome.added.extend(
                 probes
                     .iter()
@@ -261,15 +294,8 @@ impl Links {
         probes: &[Probe],
         refused: &mut Vec<Probe>,
     ) -> Result<u64, Error> {
-        let pack = |(at, &(offset, cookie)): (usize, &Probe)| {
-            let shared = if at > 0 && probes[at - 1].0 == offset {
-                Cookie::SHARED
-            } else {
-                0
-            };
-            (offset, cookie.in_generation(self.generation).0 | shared)
-        };
-        let packed = probes.iter().enumerate().map(pack).collect();
+        let pack = |&(offset, cookie): &Probe| (offset, cookie.in_generation(self.generation).0);
+        let packed = probes.iter().map(pack).collect();
         self.last_id += 1;
         let id = self.last_id;
         match self

@@ -1,5 +1,6 @@
 //! Decides which probes are in which process at each moment of the run.
 
+mod attach;
 mod files;
 mod hottest;
 mod links;
@@ -10,7 +11,7 @@ mod slot;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ebprof_ebpf::probe::{Cookie, Counter};
+use ebprof_ebpf::probe::MAX_FUNCTIONS;
 use ebprof_ebpf::state::Control;
 use files::Loaded;
 use hottest::Weights;
@@ -28,8 +29,6 @@ use crate::target::{DebugFiles, Pid};
 /// Attaching and detaching can stall `fork` across the machine, so for processes that run on
 /// meanwhile, changes are gathered for this long.
 const CHANGE_GAP_NS: u64 = 1_000_000_000;
-/// After a batch that was too dear, the target gets this long to catch up before the next.
-const RESPITE: std::time::Duration = std::time::Duration::from_millis(10);
 /// How often the keepers are asked how they are doing.
 const CHECK_GAP_NS: u64 = 50_000_000;
 /// What timing and the taking of callers add to a hit, in the programs.
@@ -50,9 +49,12 @@ pub struct Probes {
     /// Whether processes wait for their probes.
     is_held: bool,
     is_scoped: bool,
-    has_started: bool,
-    /// Before the start, only the slots below this have had their turn to be attached.
+    /// When recording began.
+    started_ns: Option<u64>,
+    /// Only the slots below this have had their turn to be attached.
     admitted: u32,
+    /// How many have their turn at once. With no budget, all do.
+    batch: u32,
     has_ended: bool,
     has_lost_region: bool,
     /// Why probing had to end before the run did.
@@ -69,7 +71,8 @@ pub struct Probes {
     owes_window: bool,
     /// Whether the budget has changed which functions are probed.
     is_urgent: bool,
-    interval_start_ns: u64,
+    /// What the target has lost to changes of links, beyond what its hits were charged.
+    pub unseen_cost_ns: u64,
     changed_at_ns: u64,
     shed_at_ns: u64,
     ledger: shed::Ledger,
@@ -114,8 +117,9 @@ impl Probes {
             seen: Loaded::default(),
             is_held,
             is_scoped: matches!(plan.target, Target::Running { .. } | Target::Command(_)),
-            has_started: false,
+            started_ns: None,
             admitted: 0,
+            batch: plan.budget_percent.map_or(MAX_FUNCTIONS, |_| 0),
             has_ended: false,
             has_lost_region: false,
             failure: None,
@@ -126,7 +130,7 @@ impl Probes {
             is_window_open: false,
             owes_window: false,
             is_urgent: false,
-            interval_start_ns: 0,
+            unseen_cost_ns: 0,
             changed_at_ns: 0,
             shed_at_ns: 0,
             ledger: shed::Ledger::default(),
@@ -155,32 +159,6 @@ impl Probes {
         }
     }
 
-    /// Takes off what has been shed, attaches one more batch, and tells whether any batch is left.
-    pub fn attach_batch(
-        &mut self,
-        programs: &Programs,
-        processes: &Processes,
-    ) -> Result<bool, Error> {
-        if std::mem::take(&mut self.is_urgent) {
-            self.stale.extend(self.wanted.keys());
-            self.relink(programs, processes)?;
-            std::thread::sleep(RESPITE);
-        }
-        self.admitted += links::BATCH;
-        self.stale.extend(self.wanted.keys());
-        self.relink(programs, processes)?;
-        if (self.admitted as usize) < self.resolver.slots.len() {
-            return Ok(true);
-        }
-        let time_ns = kernel::now_ns();
-        (self.has_started, self.interval_start_ns) = (true, time_ns);
-        for slot in self.resolver.slots.iter_mut().filter(|slot| slot.is_shed) {
-            slot.switch(false, Mark { time_ns, weight: 0 });
-            self.owes_window = true;
-        }
-        Ok(false)
-    }
-
     /// Starts to take all probes out, for good.
     pub fn detach(&mut self) {
         self.has_ended = true;
@@ -200,7 +178,7 @@ impl Probes {
             return Ok(());
         }
         match self.try_update(programs, processes, samples, now_ns) {
-            Err(error) if now_ns - self.interval_start_ns > START_NS => {
+            Err(error) if self.has_run_for(START_NS, now_ns) => {
                 self.detach();
                 self.note_outage(now_ns, "was not probed to the end", |_| true);
                 self.failure = Some(format!("the probes had to come out: {error}"));
@@ -209,6 +187,10 @@ impl Probes {
             }
             outcome => outcome,
         }
+    }
+
+    fn has_run_for(&self, length_ns: u64, now_ns: u64) -> bool {
+        (self.started_ns).is_some_and(|started_ns| now_ns - started_ns >= length_ns)
     }
 
     /// Notes that the probes in some modules have been out since this time.
@@ -242,11 +224,10 @@ impl Probes {
                 self.overwritten.insert(module);
             }
         }
-        if self.count_hot.0 > 0 && now_ns - self.interval_start_ns >= hottest::SAMPLING_NS {
+        if self.count_hot.0 > 0 && self.has_run_for(hottest::SAMPLING_NS, now_ns) {
             self.choose_hottest(maps, processes, samples)?;
         }
         self.resolve(processes)?;
-        self.open_window(maps, now_ns);
 
         let is_due = self.is_held || self.is_urgent || now_ns - self.changed_at_ns >= CHANGE_GAP_NS;
         if !is_due || self.stale.is_empty() && self.strays.is_empty() && !self.is_urgent {
@@ -256,7 +237,7 @@ impl Probes {
         if std::mem::take(&mut self.is_urgent) {
             self.switch(programs, processes, samples)?;
         }
-        self.relink(programs, processes)?;
+        self.relink(programs, processes, 0..self.admitted)?;
         for parent in std::mem::take(&mut self.strays) {
             self.links.sweep(programs, &processes.modules, parent)?;
         }
@@ -346,87 +327,6 @@ impl Probes {
             if all.get(module) != Some(&joined) {
                 std::rc::Rc::make_mut(all).insert(*module, joined);
                 self.stale.insert(EVERY_PROCESS);
-            }
-        }
-    }
-
-    /// Puts functions on or off in every process, and keeps account of their time.
-    fn switch(
-        &mut self,
-        programs: &Programs,
-        processes: &Processes,
-        samples: &Samples,
-    ) -> Result<(), Error> {
-        let is_open = self.is_window_open;
-        let set_timed_from = |slots: &[slot::Slot], time_ns| {
-            for (number, _) in (0..)
-                .zip(slots)
-                .filter(|(_, slot)| slot.off_since.is_some())
-            {
-                programs
-                    .maps
-                    .functions
-                    .set(Counter::TimedFromNs.of(number) as usize, time_ns);
-            }
-        };
-        set_timed_from(&self.resolver.slots, u64::MAX);
-        self.stale.extend(self.wanted.keys());
-        self.relink(programs, processes)?;
-        let time_ns = kernel::now_ns();
-        set_timed_from(&self.resolver.slots, time_ns);
-        let weights = self.weights(&programs.maps, processes, samples);
-        for (number, slot) in self.resolver.slots.iter_mut().enumerate() {
-            slot.switch(
-                (is_open || !slot.is_shed) && !self.overwritten.contains(&slot.module),
-                Mark {
-                    time_ns,
-                    weight: weights.of(number),
-                },
-            );
-        }
-        Ok(())
-    }
-
-    fn relink(&mut self, programs: &Programs, processes: &Processes) -> Result<(), Error> {
-        for pid in std::mem::take(&mut self.stale) {
-            let (slots, wanted) = (
-                &self.resolver.slots,
-                self.wanted.get(&pid).cloned().unwrap_or_default(),
-            );
-            let is_shed = |cookie: Cookie| slots[cookie.slot() as usize].is_shed;
-            let probes = wanted
-                .iter()
-                .filter(|(module, _)| !self.overwritten.contains(module))
-                .flat_map(|(&module, probes)| probes.iter().map(move |&probe| (module, probe)));
-            let probes = probes.filter(|&(_, (_, cookie))| {
-                (self.has_started || cookie.slot() < self.admitted)
-                    && (self.is_window_open || !is_shed(cookie))
-            });
-            let mut outcome = self
-                .links
-                .set(programs, &processes.modules, pid, probes, is_shed)?;
-            outcome
-                .added
-                .retain(|(_, cookie)| slots[cookie.slot() as usize].off_since.is_none());
-            self.for_slots_of(outcome.refused.iter(), |slot| {
-                slot.doubt("has an instruction that the kernel refuses to probe");
-            });
-            if self.has_started && (!self.is_held || self.leaderless.contains(&pid)) {
-                self.for_slots_of(outcome.added.iter(), |slot| slot.lapse(LATE));
-            }
-        }
-        Ok(())
-    }
-
-    /// Runs `mark` on the functions that these probes count, or that they bound regions by.
-    fn for_slots_of<'a>(
-        &mut self,
-        probes: impl Iterator<Item = &'a resolve::Probe>,
-        mark: impl Fn(&mut slot::Slot),
-    ) {
-        for (_, cookie) in probes {
-            if cookie.weight() != 0 || cookie.has(Cookie::START | Cookie::STOP | Cookie::OPEN) {
-                mark(&mut self.resolver.slots[cookie.slot() as usize]);
             }
         }
     }

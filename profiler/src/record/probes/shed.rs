@@ -63,8 +63,8 @@ impl Probes {
         });
         let recent: Vec<_> = recent.collect();
         let mut steady: Vec<_> = self.resolver.slots.iter_mut().zip(recent).collect();
-        steady.retain(|(slot, _)| !slot.is_shed);
-        steady.sort_by_key(|(slot, recent)| (!slot.bounds_region(), recent.cost_ns));
+        steady.retain(|(slot, recent)| !slot.is_shed && recent.cost_ns > 0);
+        steady.sort_by_cached_key(|(slot, recent)| (!slot.bounds_region(), recent.cost_ns));
         let mut left_ns = self.ledger.allowed_ns;
         for (slot, recent) in steady {
             if recent.calls < FEW_CALLS && recent.cost_ns <= spare_ns {
@@ -81,10 +81,11 @@ impl Probes {
         }
     }
 
-    /// Puts back the functions that were taken off, if the last window has been paid for or they
-    /// have had none.
-    pub(super) fn open_window(&mut self, maps: &Maps, now_ns: u64) {
-        let is_paid_for = self.shed_at_ns != 0
+    /// Puts back the functions that were taken off, if they have had no window yet, or if the last
+    /// has been paid for and the run `can_afford` another.
+    pub fn open_window(&mut self, maps: &Maps, can_afford: bool, now_ns: u64) {
+        let is_paid_for = can_afford
+            && self.shed_at_ns != 0
             && now_ns - self.shed_at_ns >= WINDOW_GAP_NS
             && maps.controls.get(Control::RefilledAtNs) < now_ns + NEARLY_FULL_NS;
         if !self.is_window_open && (is_paid_for || self.owes_window) && !self.links.is_closing() {

@@ -82,6 +82,16 @@ impl Slot {
         doubts
     }
 
+    /// Forgets what happened before recording began.
+    pub fn start(&mut self, time_ns: u64) {
+        let is_on = self.off_since.take().is_none() && !self.is_shed;
+        self.off = Mark::default();
+        self.switch(is_on, Mark { time_ns, weight: 0 });
+        if is_on {
+            self.lapses.clear();
+        }
+    }
+
     pub fn switch(&mut self, is_on: bool, now: Mark) {
         if let Some(since) = self.off_since.take() {
             self.off.time_ns += now.time_ns.saturating_sub(since.time_ns);

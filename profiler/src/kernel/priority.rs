@@ -1,0 +1,47 @@
+//! How ebprof stands against the processes that it shares the CPUs with. Without `CAP_SYS_NICE` none
+//! of this has any effect.
+
+use procfs::{Current as _, LoadAverage};
+use rustix::process::{getpriority_process, setpriority_process};
+
+/// Each step of niceness changes a thread's weight by this factor.
+const STEP: f64 = 1.25;
+/// Nine times the weight.
+const STEPS_AHEAD: i32 = 10;
+
+/// The niceness that ebprof was started with.
+#[derive(Clone, Copy)]
+pub struct Priority(i32);
+
+impl Priority {
+    /// That of the calling thread.
+    pub fn current() -> Self {
+        Self(getpriority_process(None).unwrap_or(0))
+    }
+
+    /// Weighs about as much as all that wait for one CPU, so that a crowd does not hold up the start
+    /// or the report. On a machine with a CPU to spare, that is no change.
+    pub fn keep_pace(self) {
+        self.raise(crowd_steps());
+    }
+
+    /// Goes ahead of the target, for work that is short, and that the target pays for if it waits.
+    pub fn go_ahead(self) {
+        self.raise(STEPS_AHEAD + crowd_steps());
+    }
+
+    /// Goes back to it, for a child to inherit.
+    pub fn restore(self) {
+        self.raise(0);
+    }
+
+    fn raise(self, steps: i32) {
+        let _ = setpriority_process(None, self.0 - steps);
+    }
+}
+
+fn crowd_steps() -> i32 {
+    let others = LoadAverage::current().map_or(0, |load| load.cur.saturating_sub(1));
+    let cpus = super::online_cpus().map_or(1, |cpus| cpus.len());
+    (f64::from(others) / cpus as f64).max(1.0).log(STEP) as i32
+}

@@ -21,10 +21,10 @@ pub use hazards::{has_shadow_stacks, stack_reading_hazard};
 pub use keeper::{KEEPER_ARGUMENT, Keeper, keep_probes};
 pub use machine::Obstacle;
 pub use maps::{Controls, Map, Maps, Sizes};
-pub use priority::Priority;
+pub use priority::{Priority, displaced_ns};
 pub use programs::Programs;
 use rustix::process::{Resource, Rlimit};
-pub use sampler::{Coverage, SamplerError, Samplers, lacks_event, online_cpus};
+pub use sampler::{Coverage, SamplerError, Samplers, has_pmu, lacks_event, online_cpus};
 pub use sideband::{Change, Notice, Sideband};
 pub use uprobes::has_multi_links;
 

@@ -1,5 +1,7 @@
-//! How ebprof stands against the processes that it shares the CPUs with. Without `CAP_SYS_NICE` none
-//! of this has any effect.
+//! How ebprof stands against the processes that it shares the CPUs with. Without
+//! `CAP_SYS_NICE` it stays where it is.
+
+use std::sync::LazyLock;
 
 use procfs::{Current as _, LoadAverage};
 use rustix::process::{getpriority_process, setpriority_process};
@@ -40,8 +42,25 @@ impl Priority {
     }
 }
 
+/// What others lose, on each CPU, while one of ebprof's threads runs for this long.
+pub fn displaced_ns(running_ns: u64) -> u64 {
+    let (others, cpus) = crowd();
+    if others >= cpus {
+        running_ns / u64::from(cpus)
+    } else {
+        0
+    }
+}
+
 fn crowd_steps() -> i32 {
+    let (others, cpus) = crowd();
+    (f64::from(others) / f64::from(cpus)).max(1.0).log(STEP) as i32
+}
+
+/// How many other threads want a CPU now, and how many CPUs there are.
+fn crowd() -> (u32, u32) {
+    static CPUS: LazyLock<usize> =
+        LazyLock::new(|| super::online_cpus().map_or(1, |cpus| cpus.len()));
     let others = LoadAverage::current().map_or(0, |load| load.cur.saturating_sub(1));
-    let cpus = super::online_cpus().map_or(1, |cpus| cpus.len());
-    (f64::from(others) / cpus as f64).max(1.0).log(STEP) as i32
+    (others, *CPUS as u32)
 }

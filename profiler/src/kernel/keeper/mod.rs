@@ -68,6 +68,7 @@ impl Keeper {
     pub fn start(program: OwnedFd, controls: BorrowedFd<'_>, multi: bool) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let (files, their_files) = UnixDatagram::pair()?;
+        send_file(&files, controls)?;
         let mut command = Command::new("/proc/self/exe");
         command.arg0("ebprof").arg(KEEPER_ARGUMENT).process_group(0);
         let process = command
@@ -75,7 +76,6 @@ impl Keeper {
             .stdout(program)
             .stderr(OwnedFd::from(their_files))
             .spawn()?;
-        send_file(&files, controls)?;
         Ok(Self {
             socket: BufReader::new(ours),
             files,
@@ -144,10 +144,12 @@ fn send_file(socket: &UnixDatagram, file: BorrowedFd<'_>) -> io::Result<()> {
     Ok(())
 }
 
+/// A file is sent before it is wanted. To wait for one would be for good if ebprof were killed,
+/// since a datagram socket has no end.
 fn receive_file() -> io::Result<OwnedFd> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    net::recvmsg(io::stderr(), &mut [], &mut control, RecvFlags::empty())?;
+    net::recvmsg(io::stderr(), &mut [], &mut control, RecvFlags::DONTWAIT)?;
     let file = control.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut files) => files.next(),
         _ => None,

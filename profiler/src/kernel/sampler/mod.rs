@@ -11,7 +11,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 pub use coverage::Coverage;
 pub use error::SamplerError;
 use open::Sampler;
-pub use open::lacks_event;
+pub use open::{has_pmu, lacks_event};
 
 use super::sys::perf;
 use crate::event::{self, Rate, Spec};

@@ -181,7 +181,7 @@ pub fn lacks_event(encoding: &Encoding) -> bool {
 }
 
 /// Whether any hardware event can be sampled, as told by the one that every PMU has.
-fn has_pmu() -> bool {
+pub fn has_pmu() -> bool {
     let cycles = event::parse(&["cycles".to_owned()]).unwrap_or_default();
     !cycles
         .iter()

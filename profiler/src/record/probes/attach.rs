@@ -95,6 +95,9 @@ impl Probes {
         processes: &Processes,
         range: Range<u32>,
     ) -> Result<(), Error> {
+        if self.stale.is_empty() {
+            return Ok(());
+        }
         let before = (kernel::now_ns(), self.cost_ns(&programs.maps));
         for pid in std::mem::take(&mut self.stale) {
             let (slots, wanted) = (
@@ -123,7 +126,10 @@ impl Probes {
             }
         }
         let charged_ns = self.cost_ns(&programs.maps) - before.1;
-        let lost_ns = (kernel::now_ns() - before.0).min(CONTENTION * charged_ns);
+        let taken_ns = kernel::now_ns() - before.0;
+        let lost_ns = taken_ns
+            .min(CONTENTION * charged_ns)
+            .max(kernel::displaced_ns(taken_ns));
         // As much again goes to the links that are closed, which nothing waits for.
         self.unseen_cost_ns += 2 * lost_ns.saturating_sub(charged_ns);
         Ok(())

@@ -22,6 +22,7 @@ const PACKAGES: &[&str] = &[
     "linux-perf",
     "lld",
     "llvm",
+    "make",
     "mold",
     "nodejs",
     "procps",

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::io::{Read as _, Seek as _};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -13,6 +12,14 @@ use rustix::process::{Pid, Signal};
 use wait4::Wait4 as _;
 
 const POLL: Duration = Duration::from_millis(25);
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// When a command gets Ctrl-C: this long after it has said these words on standard error.
+#[derive(Clone, Copy)]
+pub struct Limit<'a> {
+    pub time: Duration,
+    pub from: &'a str,
+}
 
 /// The cost of one command, or of several in turn.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,18 +34,17 @@ pub struct Usage {
 impl Usage {
     /// Runs a command, which must succeed, and discards what it prints.
     pub fn of(command: &mut Command) -> Result<Self> {
-        Self::until(command, None)
+        Self::until(command.stdin(Stdio::null()).stdout(Stdio::null()), None)
     }
 
-    /// The same for a command that may need Ctrl-C, after this long.
-    pub fn until(command: &mut Command, limit: Option<Duration>) -> Result<Self> {
-        let mut errors = tempfile::tempfile()?;
+    /// The same for a command that needs Ctrl-C. It is given its own standard input and output.
+    pub fn until(command: &mut Command, limit: Option<Limit<'_>>) -> Result<Self> {
+        let errors = tempfile::NamedTempFile::new()?;
+        let said = || fs::read(&errors).map(|text| String::from_utf8_lossy(&text).into_owned());
         // Neither side may be slowed by a download.
         command
             .env_remove("DEBUGINFOD_URLS")
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(errors.try_clone()?);
+            .stderr(errors.reopen()?);
         let start = Instant::now();
         let child = command
             .spawn()
@@ -47,7 +53,15 @@ impl Usage {
         let (running, ended) = mpsc::channel();
         let watcher = std::thread::spawn(move || watch(&process, &ended));
         if let Some(limit) = limit {
-            std::thread::sleep(limit);
+            while !said()?.contains(limit.from) {
+                ensure!(
+                    start.elapsed() < PATIENCE,
+                    "{command:?} never began: {}",
+                    said()?
+                );
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            std::thread::sleep(limit.time);
             rustix::process::kill_process(Pid::from_child(&child), Signal::INT)?;
         }
         let used = { child }.wait4()?;
@@ -55,20 +69,25 @@ impl Usage {
         drop(running);
         let (peak, last_in_kernel) = watcher.join().ok().context("the memory watcher failed")?;
 
-        let mut text = Vec::new();
-        errors.rewind()?;
-        errors.read_to_end(&mut text)?;
         ensure!(
             used.status.success(),
             "{command:?} failed ({}): {}",
             used.status,
-            String::from_utf8_lossy(&text)
+            said()?
         );
         Ok(Self {
             wall_s,
             cpu_s: (used.rusage.utime + used.rusage.stime).as_secs_f64(),
             peak_bytes: peak.max(used.rusage.maxrss as i64 + last_in_kernel.max(0)) as f64,
         })
+    }
+
+    /// The same, less the time for which it was told to record.
+    pub fn beyond(self, recorded: Duration) -> Self {
+        Self {
+            wall_s: self.wall_s - recorded.as_secs_f64(),
+            ..self
+        }
     }
 
     /// The cost of this and then that.

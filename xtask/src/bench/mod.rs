@@ -2,9 +2,11 @@
 
 mod bpf_time;
 mod budget;
+mod commands;
 mod counting;
 mod crates;
 mod endurance;
+mod features;
 mod fleet;
 mod measure;
 mod per_sample;
@@ -22,6 +24,8 @@ use std::process::Command;
 use anyhow::Result;
 use clap::ValueEnum;
 
+use self::measure::Usage;
+use self::table::{Table, Unit};
 use crate::cargo::{self, Executables};
 use crate::{host, packages, vm};
 
@@ -56,6 +60,10 @@ enum Benchmark {
     Fleet,
     /// Reports on a million distinct stacks, beside go tool pprof
     Reports,
+    /// report, diff, top, functions, events and doctor, each beside its nearest peer
+    Commands,
+    /// What each option of a recording adds to the profiler's own cost
+    Features,
     /// What counting and timing add to the target, beside bpftrace
     Counting,
     /// What the default budget lets --count '*' cost a busy process
@@ -70,6 +78,8 @@ impl Benchmark {
     /// The Debian packages that it needs, and the function that runs it.
     fn parts(self) -> (&'static [&'static str], Run) {
         match self {
+            Self::Commands => (commands::PACKAGES, commands::run),
+            Self::Features => (features::PACKAGES, features::run),
             Self::Fleet => (fleet::PACKAGES, fleet::run),
             Self::PerSample => (per_sample::PACKAGES, per_sample::run),
             Self::Reports => (reports::PACKAGES, reports::run),
@@ -126,6 +136,37 @@ impl Bench {
         command.args(self.case.iter().flat_map(|case| ["--case", case]));
         command.arg("--ebprof").arg(&self.ebprof);
         vm::run_command(&command, vec![task, self.ebprof.clone(), peer.into()])
+    }
+
+    /// Runs ebprof and its peer in turn, and prints the medians of what they cost.
+    fn compare(
+        &self,
+        table: &Table,
+        case: &str,
+        goal: Option<f64>,
+        mut both: impl FnMut() -> Result<[Usage; 2]>,
+    ) -> Result<()> {
+        let [wall, peers_wall, cpu, peers_cpu, memory, peers_memory] = self.medians(|| {
+            let [ours, peers] = both()?;
+            Ok([
+                ours.wall_s,
+                peers.wall_s,
+                ours.cpu_s,
+                peers.cpu_s,
+                ours.peak_bytes,
+                peers.peak_bytes,
+            ])
+        })?;
+        table.row(case, "wall time", Unit::Seconds, [wall, peers_wall], goal);
+        table.row(case, "CPU time", Unit::Seconds, [cpu, peers_cpu], goal);
+        table.row(
+            case,
+            "peak memory",
+            Unit::Bytes,
+            [memory, peers_memory],
+            goal,
+        );
+        Ok(())
     }
 
     /// Runs a case as often as the user asked, and gives the median of each of its figures. A case

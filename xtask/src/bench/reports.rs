@@ -69,6 +69,33 @@ pub fn run(bench: &Bench) -> Result<()> {
             Some(0.5),
         );
     }
+    if bench.wants("diff") {
+        let ours = measure(bench.ebprof().arg("diff").args([&file, &file]))?;
+        let mut pprof = Command::new("go");
+        let peers = measure(
+            pprof
+                .args(["tool", "pprof", "-top", "-diff_base"])
+                .args([&file, &file]),
+        )?;
+        let table = Table::begin(
+            "Two such profiles, beside go tool pprof -top -diff_base",
+            "pprof",
+        );
+        table.row(
+            "diff",
+            "wall time",
+            Unit::Seconds,
+            [ours[0], peers[0]],
+            Some(1.0),
+        );
+        table.row(
+            "diff",
+            "peak memory",
+            Unit::Bytes,
+            [ours[1], peers[1]],
+            Some(0.5),
+        );
+    }
     if bench.wants("html") {
         let page = bench.scratch().join("large.html");
         fs::write(&page, host::output(&mut report("--output=html:-"))?)?;

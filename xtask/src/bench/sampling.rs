@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::measure::Usage;
+use super::measure::{Limit, Usage};
 use super::table::{Table, Unit};
 use super::workload::Workload;
 use super::{Bench, crates};
@@ -18,12 +18,12 @@ pub const PACKAGES: &[&str] = &["gcc", "linux-perf", "nodejs", "python3", "redis
 const SECONDS: u64 = 5;
 const HERTZ: &str = "999";
 /// The file in the scratch folder that each profiler saves.
-const SAVED: &str = "saved";
+pub const SAVED: &str = "saved";
 
-type Start = fn(&Path) -> Result<Workload>;
+pub type Start = fn(&Path) -> Result<Workload>;
 
 /// A guest has the first three.
-const WORKLOADS: [(&str, Start); 5] = [
+pub const WORKLOADS: [(&str, Start); 5] = [
     ("python3", Workload::python),
     ("tiny C", Workload::tiny_c),
     ("Redis", Workload::redis),
@@ -95,8 +95,12 @@ pub fn beside_samply(bench: &Bench) -> Result<()> {
             let mut samply = Command::new(crates::SAMPLY.path());
             samply.args(["record", "--save-only", "--unstable-presymbolicate"]);
             samply.args(["--rate", HERTZ, "--pid", &target.pid(), "--output", SAVED]);
-            // It ignores --duration on Linux. So its start is part of the recording, to its gain.
-            let limit = Duration::from_secs(SECONDS);
+            // It ignores --duration on Linux.
+            let limit = Limit {
+                time: Duration::from_secs(SECONDS),
+                from: "Recording process",
+            };
+            samply.stdin(Stdio::null()).stdout(Stdio::null());
             let used = Usage::until(samply.current_dir(bench.scratch()), Some(limit))?;
             target.check()?;
             cost(bench, used, SECONDS)
@@ -190,12 +194,12 @@ pub fn perf(bench: &Bench) -> Command {
     perf
 }
 
-fn perf_record(bench: &Bench, target: &[&str]) -> Result<Usage> {
+pub fn perf_record(bench: &Bench, target: &[&str]) -> Result<Usage> {
     let options = ["record", "--call-graph", "dwarf", "-F", HERTZ, "-o", SAVED];
     Usage::of(perf(bench).args(options).args(target))
 }
 
 /// Without inlined frames, which perf gets from addr2line: that takes it minutes on Node and rustc.
-fn perf_report(bench: &Bench) -> Result<Usage> {
+pub fn perf_report(bench: &Bench) -> Result<Usage> {
     Usage::of(perf(bench).args(["report", "--stdio", "--no-inline", "--input", SAVED]))
 }

@@ -1,12 +1,13 @@
 //! How the cost of a recording grows with ten times the duration, threads, stacks or code.
 
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use super::Bench;
 use super::measure::Usage;
-use super::table::{Table, Unit};
+use super::table::Table;
 use super::workload::Workload;
 use crate::host;
 
@@ -39,38 +40,32 @@ const CASES: [(&str, Part, u32); 4] = [
 ];
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let table = Table::begin("An attach at 9,999 Hz, beside a tenth the size", "a tenth");
+    let table = Table::begin(
+        "An attach at 9,999 Hz, beyond its duration, beside a tenth the size",
+        "a tenth",
+    );
     for (name, part, small) in CASES.into_iter().filter(|(name, ..)| bench.wants(name)) {
-        let [large_cost, small_cost] = [10 * small, small].map(|value| {
+        let attach = |value| {
             let mut size = BASE;
             *part(&mut size) = value;
             cost(bench, size)
-        });
-        let (case, costs) = (format!("{} {name}", 10 * small), [large_cost?, small_cost?]);
-        let measures = [
-            ("wall time beyond it", Unit::Seconds),
-            ("CPU time", Unit::Seconds),
-            ("peak memory", Unit::Bytes),
-        ];
-        for (figure, (measure, unit)) in measures.into_iter().enumerate() {
-            let figures = costs.map(|cost| cost[figure]);
-            table.row(&case, measure, unit, figures, Some(10.0));
-        }
+        };
+        let case = format!("{} {name}", 10 * small);
+        bench.compare(&table, &case, Some(10.0), || {
+            Ok([attach(10 * small)?, attach(small)?])
+        })?;
     }
     Ok(())
 }
 
-fn cost(bench: &Bench, size: Size) -> Result<[f64; 3]> {
+fn cost(bench: &Bench, size: Size) -> Result<Usage> {
     let bulk = format!("-DBULK={}", size.functions);
     let mut wide = Command::new(host::compile("wide", &[&bulk], bench.scratch())?);
     wide.args([size.threads, size.stacks].map(|number| number.to_string()));
     let mut target = Workload::default().with(&mut wide)?.warm()?;
-    bench.medians(|| {
-        let mut ebprof = bench.ebprof();
-        ebprof.args(["-F9999", "--budget=off", "--pid", &target.pid()]);
-        let used = Usage::of(ebprof.arg(format!("-d{}", size.seconds)))?;
-        target.check()?;
-        let beyond_s = used.wall_s - f64::from(size.seconds);
-        Ok([beyond_s, used.cpu_s, used.peak_bytes])
-    })
+    let mut ebprof = bench.ebprof();
+    ebprof.args(["-F9999", "--budget=off", "--pid", &target.pid()]);
+    let used = Usage::of(ebprof.arg(format!("-d{}", size.seconds)))?;
+    target.check()?;
+    Ok(used.beyond(Duration::from_secs(size.seconds.into())))
 }

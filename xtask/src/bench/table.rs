@@ -63,6 +63,6 @@ impl Table {
 }
 
 fn print_cells([case, measure, ours, peers, ratio, goal]: [&str; 6]) {
-    let line = format!("{case:<16} {measure:<22} {ours:>10} {peers:>10} {ratio:>7}  {goal}");
+    let line = format!("{case:<18} {measure:<22} {ours:>10} {peers:>10} {ratio:>7}  {goal}");
     println!("{}", line.trim_end());
 }

@@ -39,10 +39,8 @@ pub fn probe_sites(bytes: &[u8]) -> bool {
         .iter()
         .rev()
         .take(32)
-        .map(|function| probe::Request {
-            function,
-            timed: true,
-        });
+        .zip([true, false].into_iter().cycle())
+        .map(|(function, timed)| probe::Request { function, timed });
     let plans = probe::plan(
         &catalog,
         &Vec::from_iter(requests),

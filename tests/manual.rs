@@ -9,6 +9,8 @@ use crate::support::{Outcome, Process, ebprof, program_with};
 
 /// Examples with these events can only be refused on most machines.
 const HARDWARE: [&str; 3] = ["-e cycles,", "-e cache-", "-e RESOURCE_"];
+/// Targets other than the pid and the cgroup that the test puts its own in place of.
+const STRANGERS: [&str; 4] = [" --all", " -a ", " --name", " --container"];
 /// The saved profiles that examples read.
 const PROFILES: [&str; 6] = ["run", "before", "after", "a", "b", "host-1"];
 
@@ -70,10 +72,23 @@ fn every_command_in_the_manual_runs() {
                 "system.slice",
                 &format!("{}{duration}", cgroup.folder.display()),
             );
+        let mut words = ours.split(' ').zip(ours.split(' ').skip(1));
+        let is_ours = words.all(|(option, value)| match option {
+            "--pid" | "-p" => value == server.pid(),
+            "--cgroup" => Path::new(value) == cgroup.folder,
+            _ => true,
+        });
+        assert!(
+            is_ours && !STRANGERS.iter().any(|option| ours.contains(option)),
+            "{ours}"
+        );
         let outcome = shell(&ours);
+        let is_refused = ["has no PMU", "no event", "cannot sample"]
+            .iter()
+            .any(|words| outcome.stderr.contains(words));
         let may_fail = HARDWARE.iter().any(|event| command.contains(event));
         assert!(
-            outcome.status == Some(0) || may_fail && outcome.stderr.contains("event"),
+            outcome.status == Some(0) || may_fail && is_refused,
             "{command}: {outcome:#?}"
         );
     }

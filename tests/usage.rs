@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt as _;
 use std::process::Command;
 
 use crate::require;
-use crate::support::{Outcome, Process, ebprof, program};
+use crate::support::{NOBODY, Outcome, Process, ebprof, program};
 
 fn idle() -> Process {
     Process::ready(&mut Command::new(program("lifetime.c")))
@@ -33,7 +33,6 @@ fn a_pid_that_does_not_exist_is_named() {
 #[test]
 fn without_privileges_the_fix_is_sudo() {
     require!(root);
-    const NOBODY: u32 = 65534;
     // The build folder may be closed to other users.
     let binary = std::fs::File::open(ebprof().get_program()).unwrap();
     let mut command = Command::new("/proc/self/fd/0");

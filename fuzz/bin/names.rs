@@ -1,3 +1,5 @@
+//! Fuzzes names for addresses.
+
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

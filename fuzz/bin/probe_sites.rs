@@ -1,3 +1,5 @@
+//! Fuzzes the choice of probe sites.
+
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

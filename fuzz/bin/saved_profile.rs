@@ -1,3 +1,5 @@
+//! Fuzzes the reading of profiles.
+
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -1,3 +1,5 @@
+//! Fuzzes unwind rows.
+
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -6,17 +6,9 @@ mod pmu;
 mod software;
 
 use std::ffi::OsStr;
-use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Recorded, ebprof, program, record};
-
-/// Whether sysfs has a PMU for the cores.
-fn has_pmu() -> bool {
-    let pmus = std::fs::read_dir("/sys/bus/event_source/devices").unwrap();
-    let is_core = |pmu: &Path| pmu.ends_with("cpu") || pmu.join("cpus").exists();
-    pmus.flatten().any(|pmu| is_core(&pmu.path()))
-}
+use crate::support::{Recorded, ebprof, has_pmu, program, record};
 
 /// Records so many rounds of `shares.c`, each of 400,000 turns of a loop.
 #[track_caller]

@@ -62,4 +62,5 @@ fn a_precise_event_has_whole_stacks() {
     let programmed = recorded.json.0["events"][0]["programmed"].to_string();
     assert!(programmed.contains("precise_ip=2"), "{programmed}");
     assert!(recorded.share_through(&["main", "round_of_work", "major"]) > 0.5);
+    assert!(recorded.json.whole_share() >= 1.0 - crate::support::margin(0.01));
 }

@@ -1,5 +1,6 @@
 //! Debug files from a debuginfod server on loopback.
 
+use std::io::{BufRead as _, BufReader, Write as _};
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::Command;
 
@@ -93,4 +94,24 @@ fn a_silent_server_costs_one_timeout_and_gives_a_warning() {
     assert!(json.samples() > 100);
     silent.set_nonblocking(true).unwrap();
     assert_eq!(silent.incoming().take_while(Result::is_ok).count(), 1);
+}
+
+#[test]
+fn a_page_in_place_of_a_debug_file_is_not_kept() {
+    require!(root);
+    let folder = Folder::new();
+    folder.run(BUILD_STRIPPED);
+    let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let url = format!("http://{}", server.local_addr().unwrap());
+    let serving = std::thread::spawn(move || {
+        let mut client = server.accept().unwrap().0;
+        let mut request = BufReader::new(&client).lines().map(Result::unwrap);
+        assert!(request.any(|line| line.is_empty()));
+        let page = "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nLog in";
+        client.write_all(page.as_bytes()).unwrap();
+    });
+    let json = record(ebprof(), &folder, &url).json;
+    serving.join().unwrap();
+    assert!(json.warns("no ELF file"), "{json:?}");
+    assert_eq!(folder.run("find cache -type f"), "");
 }

@@ -124,7 +124,7 @@ fn a_saved_profile_is_named_later_with_the_program_gone() {
         .args(["report", "-o", "json:-", "--debug-dir"])
         .arg(folder.join("debug"))
         .arg(saved);
-    let json = Json(serde_json::from_str(&Outcome::of(&mut report).stdout).unwrap());
+    let json = Json::parse(&Outcome::of(&mut report).stdout);
     assert!(
         json.share("mix", "total") > 0.5 && json.share("sort_once", "total") > 0.8,
         "{json:?}"

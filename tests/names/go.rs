@@ -2,13 +2,13 @@
 
 use super::{Folder, frames, named, sample};
 use crate::require;
-use crate::support::Recorded;
+use crate::support::{Recorded, is_installed};
 
-/// Builds with Go's cache in a place that every user has.
-pub const GO_BUILD: &str = "GOCACHE=${TMPDIR:-/tmp}/ebprof-test-go-$(id -u) go build -o program";
+pub const GO_BUILD: &str = "go build -o program";
 
 #[test]
 fn stripped_go_has_the_names_and_lines_of_its_dwarf() {
+    require!(is_installed("llvm-symbolizer"), "llvm");
     for (source, flags) in [
         ("spinner.go", ""),
         ("spinner.go", "-buildmode=pie"),

@@ -109,6 +109,7 @@ fn a_debuglink_gives_the_same() {
 
 #[test]
 fn dwarf_that_dwz_has_shared_gives_the_same() {
+    crate::require!(crate::support::is_installed("dwz"), "dwz");
     for flags in ["", "--dwarf-5"] {
         agrees_with_addr2line(
             BUILD,

@@ -21,7 +21,9 @@ use ebprof::symbolize::Symbolizer;
 use ebprof::target::{DebugFiles, ModuleSource, Root};
 use tempfile::TempDir;
 
-use crate::support::{Outcome, Process, Recorded, Recording, wait_until};
+use crate::support::{
+    Process, Recorded, Recording, go_cache, is_installed, output_of, sources, wait_until,
+};
 
 /// A folder to build and change programs in.
 struct Folder(TempDir);
@@ -39,10 +41,7 @@ impl Folder {
     fn shell(&self, script: &str) -> Command {
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(self.0.path());
-        shell.env(
-            "SOURCES",
-            Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs"),
-        );
+        shell.env("SOURCES", sources()).env("GOCACHE", go_cache());
         shell.env_remove("DEBUGINFOD_URLS");
         shell
     }
@@ -50,9 +49,7 @@ impl Folder {
     /// Runs a script, which must succeed, and gives what it prints.
     #[track_caller]
     fn run(&self, script: &str) -> String {
-        let outcome = Outcome::of(&mut self.shell(script));
-        assert_eq!(outcome.status, Some(0), "{script}\n{}", outcome.stderr);
-        outcome.stdout
+        output_of(&mut self.shell(script))
     }
 
     /// Starts a script that ends in `exec`, and waits until it prints `ready`.
@@ -143,13 +140,6 @@ fn holders(profile: &Profile) -> Vec<String> {
 fn only_child(parent: &Process) -> String {
     let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", parent.id()));
     children.unwrap().trim().to_owned()
-}
-
-fn is_installed(program: &str) -> bool {
-    let found = Command::new("sh")
-        .args(["-c", "command -v $0", program])
-        .output();
-    found.unwrap().status.success()
 }
 
 /// Waits until a process has used so many more hundredths of a second, however busy the machine.

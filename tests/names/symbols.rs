@@ -5,6 +5,8 @@ use std::fs::File;
 use ebprof::profile::{Function, FunctionId, ModuleId};
 
 use super::{Folder, holders, name, named, unnamed};
+use crate::require;
+use crate::support::is_installed;
 
 /// Checks every instruction of every stub that objdump labels, and gives the labels.
 #[track_caller]
@@ -23,6 +25,7 @@ fn stubs_agree_with(objdump: &str, folder: &Folder) -> Vec<String> {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn stubs_are_named_whichever_linker_made_them() {
+    require!(is_installed("llvm-strip"), "llvm");
     for flags in [
         "",
         "-no-pie",
@@ -44,6 +47,10 @@ fn stubs_are_named_whichever_linker_made_them() {
 
 #[test]
 fn aarch64_stubs_are_named() {
+    require!(
+        ["llvm-strip", "aarch64-linux-gnu-as"].map(is_installed) == [true; 2],
+        "llvm, and binutils for AArch64"
+    );
     for linker in [
         "aarch64-linux-gnu-ld",
         "aarch64-linux-gnu-ld -z force-bti -z pac-plt",
@@ -154,6 +161,22 @@ fn static_functions_of_one_name_are_told_apart_and_keep_their_pieces() {
         .map(|entry| format!("helper ({entry:#x})"))
         .collect();
     assert_eq!(holders(&named(&folder.join("program"), whole)), expected);
+}
+
+#[test]
+fn a_symbol_that_both_a_file_and_its_debug_file_have_is_one_function() {
+    let (folder, whole, _) = namesakes(["a.c", "b.c"]);
+    folder.run(
+        "objcopy --only-keep-debug program program.debug
+         objcopy --strip-debug --add-gnu-debuglink=program.debug program",
+    );
+    let complain = folder.run("nm -n program | grep -m1 ' complain$' | cut -d' ' -f1");
+    let complain = u64::from_str_radix(complain.trim(), 16).unwrap();
+    let profile = named(&folder.join("program"), [whole[0], whole[1], complain]);
+    assert_eq!(
+        holders(&profile),
+        ["helper (b.c)", "helper (a.c)", "complain (b.c)"]
+    );
 }
 
 #[test]

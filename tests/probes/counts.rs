@@ -194,12 +194,8 @@ fn go_is_counted_and_timed_while_its_stacks_grow() {
         let folder = tempfile::tempdir().unwrap();
         let program = folder.path().join("callers");
         let mut build = Command::new("go");
-        let cache = std::env::temp_dir().join(format!(
-            "ebprof-test-go-{}",
-            rustix::process::geteuid().as_raw()
-        ));
         build
-            .env("GOCACHE", cache)
+            .env("GOCACHE", crate::support::go_cache())
             .args(["build", "-ldflags", flags, "-o"]);
         output_of(build.arg(&program).arg(source("callers.go")));
         let recorded = launch(&[option, "main.*"], &program, &[]);

@@ -79,7 +79,8 @@ fn a_child_forked_during_an_attach_is_freed_of_its_breakpoints() {
     let json = recording.stop().json;
     let row = json.function("counted");
     assert!(
-        row["calls"] == 1000 || (row["calls"].as_u64() < Some(1000) && row["calls_exact"] == false),
+        row["calls"] == 1000
+            || (row["calls"].as_u64().unwrap() < 1000 && row["calls_exact"] == false),
         "{row}"
     );
 }

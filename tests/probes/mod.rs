@@ -15,7 +15,9 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::support::{Outcome, Process, Recorded, Recording, program_with, record};
+use crate::support::{
+    Outcome, Process, Recorded, Recording, copy, output_of, program_with, record, sources,
+};
 
 /// The system's copy of a library.
 fn system_library(name: &str) -> PathBuf {
@@ -25,16 +27,7 @@ fn system_library(name: &str) -> PathBuf {
 
 /// A file of `tests/programs`.
 fn source(name: &str) -> String {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs");
-    folder.join(name).display().to_string()
-}
-
-/// Runs a command, which must succeed, and gives what it prints.
-#[track_caller]
-fn output_of(command: &mut Command) -> String {
-    let outcome = Outcome::of(command);
-    assert_eq!(outcome.status, Some(0), "{command:?}: {outcome:#?}");
-    outcome.stdout
+    sources().join(name).display().to_string()
 }
 
 /// Launches a program under ebprof, whose standard output is then the program's alone.
@@ -61,10 +54,9 @@ fn attach(process: &Process, options: &[&str]) -> Recording {
 /// A copy that no other process uses, so that no other test's probes or programs meet ours.
 fn private_copy(file: &Path, name: &str) -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
-    let copy = folder.path().join(name);
-    // A file that this process has open for writing cannot be run while another test forks.
-    output_of(Command::new("cp").arg(file).arg(&copy));
-    (folder, copy)
+    let private = folder.path().join(name);
+    copy(file, &private);
+    (folder, private)
 }
 
 /// A private copy of a program in `tests/programs`.

@@ -111,5 +111,14 @@ fn counts_equal_callgrinds_for_every_exported_function_of_sqlite() {
         }
     }
     assert!(differences.is_empty(), "{differences:#?}");
+    let exported = output_of(Command::new("nm").arg("-D").arg(&library));
+    let exported = exported.lines().filter_map(|line| line.split_once(" T "));
+    let json = recorded.json.0.to_string();
+    for (_, name) in exported {
+        assert!(
+            json.contains(&format!("{name:?}")),
+            "{name} was not counted"
+        );
+    }
     assert!(called > 200, "only {called} functions were called");
 }

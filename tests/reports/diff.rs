@@ -75,6 +75,19 @@ fn a_longer_run_of_a_renamed_program_has_the_same_shares_and_time_per_call() {
 }
 
 #[test]
+fn a_library_with_a_new_version_in_its_name_is_the_same() {
+    let desk = Desk::new();
+    for (name, path) in [("old", "/lib/libGL-1.2.so"), ("new", "/lib/libGL-1.3.so")] {
+        let mut profile = run_with(400);
+        profile.modules[1].path = path.into();
+        desk.save(name, &profile);
+    }
+    assert_lines(&desk.text("diff old new"), &["No significant change."]);
+    desk.run("diff old new --show calls")
+        .assert_fails(2, "--metric per-call");
+}
+
+#[test]
 fn longer_calls_are_found_though_they_use_no_more_cpu() {
     let (desk, mut waiting) = (desk_with_runs(), run_with(400));
     let latency = waiting.calls[0].latency.as_mut().unwrap();

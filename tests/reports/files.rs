@@ -4,11 +4,9 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::process::{Command, Stdio};
 
-use super::{Desk, stdout};
+use super::{Desk, output_of};
 use crate::require;
-use crate::support::Outcome;
-
-pub const NOBODY: u32 = 65534;
+use crate::support::{NOBODY, Outcome};
 
 /// As sudo would run it for that user.
 pub fn through_sudo(mut command: Command) -> Command {
@@ -79,7 +77,7 @@ fn under_sudo_files_are_the_callers_and_written_with_their_rights() {
     lchown(desk.path("home"), Some(NOBODY), None).unwrap();
     set_mode(&desk, ".", 0o755);
     for _ in ["new", "replaced"] {
-        stdout(&mut through_sudo(
+        output_of(&mut through_sudo(
             desk.ebprof("report shop.pb.gz -o home/out.json"),
         ));
         let written = desk.path("home/out.json").metadata().unwrap();

@@ -20,7 +20,7 @@ use std::process::Command;
 use ebprof::profile::Profile;
 use tempfile::TempDir;
 
-use crate::support::{Json, Outcome, ebprof};
+use crate::support::{Json, Outcome, ebprof, is_installed, output_of};
 
 /// A scratch folder to run commands in. It starts with the sample profile as `shop.pb.gz`.
 struct Desk(TempDir);
@@ -64,35 +64,23 @@ impl Desk {
 
     #[track_caller]
     fn text(&self, arguments: &str) -> String {
-        stdout(&mut self.ebprof(arguments))
+        output_of(&mut self.ebprof(arguments))
     }
 
     #[track_caller]
     fn json(&self, arguments: &str) -> Json {
-        Json(serde_json::from_str(&self.text(&format!("{arguments} -o json:-"))).unwrap())
+        Json::parse(&self.text(&format!("{arguments} -o json:-")))
     }
 
     /// What another program prints here.
     #[track_caller]
     fn tool(&self, program: &str, arguments: &[&str]) -> String {
-        stdout(
+        output_of(
             Command::new(program)
                 .args(arguments)
                 .current_dir(self.0.path()),
         )
     }
-}
-
-#[track_caller]
-fn stdout(command: &mut Command) -> String {
-    let outcome = Outcome::of(command);
-    assert_eq!(outcome.status, Some(0), "{command:?}: {outcome:#?}");
-    outcome.stdout
-}
-
-fn is_installed(program: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|folder| folder.join(program).exists())
 }
 
 /// Checks that the text has these lines in this order, however wide their gaps are.

@@ -4,7 +4,7 @@ use std::io::Read as _;
 
 use ebprof::report::{self, Format, Report, Settings, Terminal};
 
-use super::{Desk, stdout};
+use super::{Desk, output_of};
 
 const CLEAN: &str = "app;main 5\napp;main;do work 30\napp;main;read_[k] 7\n";
 
@@ -37,7 +37,7 @@ fn folded_files_read_the_same_however_they_were_saved() {
     desk.tool("gzip", &["in.folded"]);
     let mut piped = desk.ebprof("report - -o folded:-");
     assert_eq!(
-        stdout(piped.stdin(std::fs::File::open(desk.path("in.folded.gz")).unwrap())),
+        output_of(piped.stdin(std::fs::File::open(desk.path("in.folded.gz")).unwrap())),
         CLEAN
     );
 }

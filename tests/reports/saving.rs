@@ -2,7 +2,7 @@
 
 use std::io::Read as _;
 
-use ebprof::profile::{EventId, FunctionId, LocationId, Profile, Sample, ThreadId};
+use ebprof::profile::{EventId, FunctionId, LocationId, Merger, Profile, Sample, ThreadId};
 use ebprof::report::{self, Format, Report, Settings, Terminal, View};
 
 use super::{Desk, assert_lines, sample};
@@ -158,6 +158,46 @@ fn merged_profiles_add_up_across_builds_and_mark_counts_that_not_all_have() {
     );
     assert_eq!(json.function("parse")["calls_exact"], false);
     assert_eq!(json.function("parse")["self_ns_per_call"], 100_000.0);
+}
+
+#[test]
+fn a_module_of_two_users_is_nobodys_once_merged() {
+    let mut merger = Merger::default();
+    for (owner, build) in [(0, 1), (1000, 2)] {
+        let mut part = sample::shop();
+        (part.modules[0].owner, part.modules[0].build_id) = (Some(owner), vec![build]);
+        merger.add(&part);
+    }
+    let merged = merger.profile().unwrap();
+    let parse = merged.functions.iter().find(|one| one.name == "parse");
+    assert_eq!(
+        merged.modules[parse.unwrap().module.unwrap().index()].owner,
+        None
+    );
+}
+
+#[test]
+fn a_call_that_ends_in_the_next_interval_is_not_unfinished_once_merged() {
+    let (mut first, mut second) = (sample::shop(), sample::shop());
+    let timed = first.calls[0].latency.as_ref().unwrap().count();
+    (first.calls[0].count, second.calls[0].count) = (timed + 1, timed - 1);
+    first.calls[0].latency.as_mut().unwrap().unfinished = 1;
+    second.calls[0].latency.as_mut().unwrap().unfinished = 0;
+    let mut merger = Merger::default();
+    merger.add(&first);
+    merger.add(&second);
+    let merged = merger.profile().unwrap();
+    assert_eq!(merged.calls[0].latency.as_ref().unwrap().unfinished, 0);
+}
+
+#[test]
+fn two_builds_counted_in_one_profile_cover_its_time_once() {
+    let mut both = sample::shop();
+    both.calls.push(both.calls[0].clone());
+    let mut merger = Merger::default();
+    merger.add(&both);
+    let merged = &merger.profile().unwrap().calls[0];
+    assert_eq!((merged.count, merged.counted_ns), (4000, both.duration_ns));
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use std::os::unix::fs::{chown, symlink};
 
-use super::files::{NOBODY, set_mode, through_sudo};
-use super::{Desk, assert_lines, sample, stdout};
+use super::files::{set_mode, through_sudo};
+use super::{Desk, assert_lines, output_of, sample};
 use crate::require;
+use crate::support::NOBODY;
 
 const ANNOTATE: &str = "report shop.pb.gz --annotate parse -o page.html";
 
@@ -33,6 +34,13 @@ fn annotate_shows_hot_lines_among_their_neighbours() {
         &desk.text("report shop.pb.gz --annotate gl::draw"),
         &["25.0 30.0 600 ms 0x2000"],
     );
+}
+
+#[test]
+fn annotate_that_matches_nothing_leaves_the_table() {
+    let outcome = Desk::new().run("report shop.pb.gz --annotate absent");
+    assert!(outcome.stderr.contains("matches 'absent'"), "{outcome:#?}");
+    assert_lines(&outcome.stdout, &["40.0 40.0 800 ms scan server"]);
 }
 
 #[test]
@@ -82,7 +90,7 @@ fn source_is_shown_only_if_the_caller_and_the_binarys_owner_may_read_it() {
     }
     assert!(shown(Some(0), 0o755, 0o600));
     let mut as_caller = through_sudo(desk.ebprof("report shop.pb.gz --annotate parse"));
-    assert!(!stdout(&mut as_caller).contains("statement"));
+    assert!(!output_of(&mut as_caller).contains("statement"));
     // A profile that another user wrote cannot claim that root owns the binary.
     chown(desk.path("shop.pb.gz"), Some(NOBODY), None).unwrap();
     assert!(!shown(Some(0), 0o755, 0o600));

@@ -3,7 +3,7 @@
 use ebprof::profile::Unit;
 use serde_json::json;
 
-use super::{Desk, assert_lines, sample, stdout};
+use super::{Desk, assert_lines, output_of, sample};
 
 #[test]
 fn the_flat_view_has_time_calls_and_latency_and_marks_what_is_not_exact() {
@@ -193,7 +193,7 @@ fn every_view_fits_the_terminal() {
     for view in ["flat", "tree", "graph", "modules", "threads"] {
         for width in [80, 100, 160] {
             let mut command = desk.ebprof(&format!("report long.pb.gz --view {view}"));
-            let text = stdout(command.env("COLUMNS", width.to_string()));
+            let text = output_of(command.env("COLUMNS", width.to_string()));
             assert!(
                 text.lines().all(|line| line.chars().count() <= width),
                 "{text}"

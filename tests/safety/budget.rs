@@ -1,6 +1,9 @@
 //! The budget's behaviour. What it costs to the percent is for `cargo xtask bench budget`.
 
-use rustix::process::Signal;
+use std::io::{BufRead as _, BufReader};
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal};
 
 use super::Target;
 use crate::require;
@@ -38,7 +41,7 @@ fn assert_shed(json: &Json) {
             "{row}"
         );
         assert!(
-            row["counted_s"].as_f64() < json.0["duration_s"].as_f64(),
+            row["counted_s"].as_f64().unwrap() < json.0["duration_s"].as_f64().unwrap(),
             "{row}"
         );
     }
@@ -55,7 +58,7 @@ fn assert_budget_holds(callers: &str) {
     assert_shed(&json);
     assert_eq!(json.exact_calls("rare"), rare_calls);
     assert_eq!(json.0["overhead"]["budget_percent"].as_f64(), Some(5.0));
-    assert!(json.0["overhead"]["estimated_percent"].as_f64() > Some(0.1));
+    assert!(json.estimated_overhead_percent() > 0.1);
 }
 
 #[test]
@@ -65,13 +68,13 @@ fn tiny_functions_called_flat_out_come_off_and_a_rare_one_stays_exact() {
 }
 
 #[test]
-fn so_they_do_when_many_threads_each_pay_little() {
+fn hot_functions_come_off_when_many_threads_each_pay_little() {
     require!(root);
     assert_budget_holds("3");
 }
 
 #[test]
-fn so_they_do_when_no_thread_lives_long_enough_to_pay_much() {
+fn hot_functions_come_off_when_no_thread_lives_long_enough_to_pay_much() {
     require!(root);
     assert_budget_holds("relay");
 }
@@ -93,7 +96,7 @@ fn a_function_that_came_off_returns_for_windows_that_give_callers_and_latencies(
     assert!(row["latency_ns"]["count"].as_u64() > Some(0), "{row}");
     // An entry from one window with an exit from the next would be over a second apart.
     assert!(
-        row["latency_ns"]["max"].as_u64() < Some(1_400_000_000),
+        row["latency_ns"]["max"].as_u64().unwrap() < 1_400_000_000,
         "{row}"
     );
 }
@@ -148,7 +151,7 @@ fn while_ebprof_is_stopped_and_cannot_keep_its_budget_the_probes_are_out() {
 }
 
 #[test]
-fn so_they_are_when_it_is_held_up_and_the_budget_runs_out() {
+fn probes_come_out_when_ebprof_is_held_up_and_the_budget_runs_out() {
     require!(root);
     let mut target = Target::start("calls.c", &["wait"]);
     let code = target.code();
@@ -177,11 +180,28 @@ fn functions_that_come_off_while_others_go_in_are_still_counted() {
 }
 
 #[test]
+fn a_slow_start_is_explained_and_ctrl_c_ends_it_with_the_probes_out() {
+    require!(root);
+    let target = Target::start("many.c", &["flat", "out"]);
+    let (pid, code) = (target.process.pid(), target.code());
+    let mut ebprof = crate::support::ebprof();
+    ebprof.args(["--pid", &pid, "--count", "add_*", "--budget", "0.01"]);
+    let mut running = ebprof.stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(running.stderr.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    assert!(said.any(|line| line.contains("a larger --budget starts sooner")));
+    rustix::process::kill_process(Pid::from_child(&running), Signal::INT).unwrap();
+    assert_eq!(running.wait().unwrap().code(), Some(1));
+    assert_eq!(code.changed_bytes(), 0);
+}
+
+#[test]
 fn deep_callers_are_charged_by_the_frame() {
     require!(root);
     let calls = program("calls.c");
     let json = record(&[&"--count=descend", &"--callers=all", &"--", &calls, &"deep"]).json;
-    let share = json.0["overhead"]["estimated_percent"].as_f64().unwrap() / 100.0;
+    let share = json.estimated_overhead_percent() / 100.0;
     // Fifty million frames.
     assert!(
         share * json.0["duration_s"].as_f64().unwrap() > 0.5,

@@ -65,9 +65,8 @@ fn where_all_works_the_doctor_says_so() {
     ] {
         assert_eq!(finding(&examination, check, None)["status"], "ok");
     }
-    let said = Outcome::of(ebprof().args(["-q", "--", "true"])).stderr;
-    let has_pmu = finding(&examination, "pmu", None)["status"] == "ok";
-    assert_eq!(has_pmu, !said.contains("no PMU"));
+    let pmu = finding(&examination, "pmu", None);
+    assert_eq!(pmu["status"] == "ok", crate::support::has_pmu(), "{pmu}");
 }
 
 #[test]

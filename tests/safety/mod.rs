@@ -8,13 +8,13 @@ mod targets;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use procfs::process::{MMPermissions, MMapPath};
 use tempfile::TempDir;
 
-use crate::support::{Outcome, Process, Recording, program};
+use crate::support::{Process, Recording, copy, is_installed, program};
 
 /// A running copy of a program in `tests/programs` that no other test's probes can meet.
 struct Target {
@@ -85,14 +85,4 @@ impl Code {
         let pairs = now.iter().zip(&self.on_disk);
         pairs.filter(|(now, before)| now != before).count()
     }
-}
-
-/// A file that this process has open for writing cannot be run while another test forks.
-fn copy(from: &Path, to: &Path) {
-    let outcome = Outcome::of(Command::new("cp").arg(from).arg(to));
-    assert_eq!(outcome.status, Some(0), "{outcome:#?}");
-}
-
-fn has_tool(name: &str) -> bool {
-    Outcome::of(Command::new("sh").args(["-c", "command -v \"$0\"", name])).status == Some(0)
 }

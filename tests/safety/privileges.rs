@@ -5,11 +5,10 @@ use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use super::{copy, has_tool};
-use crate::support::{Json, Outcome, Process, ebprof, has_multi_links, program, skipped};
+use super::{copy, is_installed};
+use crate::support::{Json, NOBODY, Outcome, Process, ebprof, has_multi_links, program, skipped};
 use crate::{cgroup, require};
 
-const NOBODY: u32 = 65534;
 const STRANGER: u32 = 65533;
 
 /// A folder that anyone can write to, with copies of ebprof and of a program to profile.
@@ -86,7 +85,7 @@ impl Desk {
 #[track_caller]
 fn report(outcome: &Outcome) -> Json {
     assert_eq!(outcome.status, Some(0), "{outcome:#?}");
-    Json(serde_json::from_str(&outcome.stdout).unwrap())
+    Json::parse(&outcome.stdout)
 }
 
 /// The capabilities for sampling and for probes on this kernel, unless it wants all of root's.
@@ -143,9 +142,9 @@ fn two_capabilities_serve_for_ones_own_processes_and_neither_can_be_spared() {
 }
 
 #[test]
-fn they_serve_as_file_capabilities_too() {
+fn file_capabilities_serve_as_well() {
     require!(root);
-    require!(has_tool("setcap"), "setcap");
+    require!(is_installed("setcap"), "setcap");
     let Some([_, probing]) = least() else { return };
     let desk = Desk::new();
     let names: Vec<_> = probing
@@ -211,7 +210,11 @@ fn a_deleted_library_and_another_user_to_launch_as_take_their_own() {
     let target = Process::ready(&mut desk.run_as(NOBODY, "", "env LD_PRELOAD=./libgone.so ./many"));
     fs::remove_file(desk.path("libgone.so")).unwrap();
     let options = format!("-d 0.1 --count plugin_work --pid {}", target.id());
-    assert_eq!(desk.record(probing, &options).status, Some(1));
+    let refused = desk.record(probing, &options);
+    assert!(
+        refused.status == Some(1) && refused.stderr.contains("plugin_work"),
+        "{refused:#?}"
+    );
     let json = report(&desk.record(&format!("{probing} checkpoint_restore"), &options));
     assert_eq!(json.exact_calls("plugin_work"), 0);
 
@@ -226,7 +229,10 @@ fn a_deleted_library_and_another_user_to_launch_as_take_their_own() {
 #[test]
 fn on_a_terminal_ebprof_calls_sudo_and_the_command_keeps_the_callers_user_and_environment() {
     require!(root);
-    require!(has_tool("sudo") && has_tool("script"), "sudo and script");
+    require!(
+        is_installed("sudo") && is_installed("script"),
+        "sudo and script"
+    );
     let desk = Desk::new();
     let outcome = desk.with_sudo(
         r#"mkdir bin; cp /usr/bin/env bin/only-on-this-path
@@ -263,9 +269,12 @@ lines = one value' EMPTY= NOT_UTF8="$(printf '\377')"
 }
 
 #[test]
-fn it_also_calls_sudo_to_attach_and_to_look_into_another_users_process() {
+fn sudo_is_called_to_attach_and_to_look_into_another_users_process() {
     require!(root);
-    require!(has_tool("sudo") && has_tool("script"), "sudo and script");
+    require!(
+        is_installed("sudo") && is_installed("script"),
+        "sudo and script"
+    );
     let desk = Desk::new();
     let target = Process::ready(&mut desk.run_as(STRANGER, "", "./many busy"));
     let outcome = desk.with_sudo(&format!(
@@ -282,7 +291,10 @@ fn it_also_calls_sudo_to_attach_and_to_look_into_another_users_process() {
 #[test]
 fn under_plain_sudo_the_command_is_the_callers_with_their_home() {
     require!(root);
-    require!(has_tool("sudo") && has_tool("script"), "sudo and script");
+    require!(
+        is_installed("sudo") && is_installed("script"),
+        "sudo and script"
+    );
     let desk = Desk::new();
     let outcome = desk.with_sudo(
         r#"sudo "$PWD/ebprof" -q -o out.json -- sh -c 'echo $(id -u) $(id -G) $USER $LOGNAME $HOME' >seen

@@ -157,13 +157,9 @@ fn a_newcomer_with_the_pid_of_a_target_is_not_recorded() {
     script.arg(ebprof().get_program()).arg("./flat_out");
     let outcome = Outcome::of(script.current_dir(&folder));
     assert_eq!(outcome.status, Some(0), "{outcome:#?}");
-    let json = Json(serde_json::from_str(&outcome.stdout).unwrap());
+    let json = Json::parse(&outcome.stdout);
     let row = json.function("tiny_both");
     assert!(row["calls"] == 0 && row["total"][0] == 0, "{row}");
     // A probe in the newcomer would cost it dearly, even if it counted nothing.
-    assert!(
-        json.0["overhead"]["estimated_percent"].as_f64() < Some(0.5),
-        "{}",
-        json.0["overhead"]
-    );
+    assert!(json.estimated_overhead_percent() < 0.5, "{json:?}");
 }

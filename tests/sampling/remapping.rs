@@ -34,13 +34,13 @@ fn a_library_loaded_where_another_was_has_its_own_names_and_rows() {
 }
 
 #[test]
-fn so_has_a_file_mapped_straight_over_another() {
+fn a_file_mapped_straight_over_another_has_its_own_names_and_rows() {
     require!(root);
     assert_never_confused("fixed");
 }
 
 #[test]
-fn so_has_a_mapping_moved_over_another() {
+fn a_mapping_moved_over_another_has_its_own_names_and_rows() {
     require!(root);
     assert_never_confused("remap");
 }

@@ -43,7 +43,13 @@ fn prologues_and_epilogues_lose_no_caller() {
 #[test]
 fn a_plt_stub_has_its_caller() {
     require!(root);
-    assert_reaches(&awkward("stub"), &["stub"], 0.5);
+    let recorded = awkward("stub");
+    assert_reaches(&recorded, &["stub"], 0.5);
+    // Some CPUs put few samples in the stub, too few to move the share of whole stacks.
+    assert_eq!(
+        recorded.share_through(&["rand_r@plt"]),
+        recorded.share_through(&["_start", "main", "stub", "rand_r@plt"])
+    );
 }
 
 #[test]

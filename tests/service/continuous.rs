@@ -1,6 +1,10 @@
 //! One profile for each interval.
 
 use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::require;
 use crate::support::{Json, Outcome, Process, ebprof, margin, program, wait_until};
@@ -53,7 +57,7 @@ fn the_intervals_add_up_to_the_whole_run() {
             .args(files)
             .current_dir(&folder),
     );
-    let json = Json(serde_json::from_str(&merged.stdout).unwrap());
+    let json = Json::parse(&merged.stdout);
     assert_eq!(json.exact_calls("recurse"), 10 * 300);
     let seconds = json.function("main")["total_weight"][0].as_f64().unwrap() / 1e9;
     assert!((seconds / 3.2 - 1.0).abs() < margin(0.1), "{seconds}");
@@ -67,8 +71,7 @@ fn a_count_that_began_late_is_exact_in_the_intervals_after() {
     let exactness = files.iter().filter_map(|file| {
         let mut report = ebprof();
         let report = report.args(["report", "-o", "json:-", file]);
-        let json =
-            Json(serde_json::from_str(&Outcome::of(report.current_dir(&folder)).stdout).unwrap());
+        let json = Json::parse(&Outcome::of(report.current_dir(&folder)).stdout);
         json.find("direct")?["calls_exact"].as_bool()
     });
     let exactness: Vec<_> = exactness.collect();
@@ -83,6 +86,49 @@ fn only_the_newest_are_kept_and_other_files_are_left_alone() {
     let files = record_every_second(folder.path(), &["--keep", "2"]);
     assert_eq!(files.len(), 3, "{files:?}");
     assert!(files[0].contains("1999"));
+}
+
+#[test]
+fn intervals_that_pass_while_ebprof_is_stopped_leave_no_empty_profiles() {
+    require!(root);
+    let folder = tempfile::tempdir().unwrap();
+    let target = Process::ready(&mut Command::new(program("shares.c")));
+    let mut command = ebprof();
+    command.args([
+        "-q",
+        "--every",
+        "1s",
+        "-o",
+        "run.json",
+        "--pid",
+        &target.pid(),
+    ]);
+    let mut running = Process::start(command.current_dir(&folder));
+    let ebprof = Pid::from_raw(running.id() as i32).unwrap();
+    let signal = |signal| kill_process(ebprof, signal).unwrap();
+    let files = || {
+        let paths = folder
+            .path()
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        Vec::from_iter(paths.filter(|path| path.extension() == Some("json".as_ref())))
+    };
+    wait_until("an interval is written", || !files().is_empty());
+    signal(Signal::STOP);
+    std::thread::sleep(Duration::from_secs(4));
+    signal(Signal::CONT);
+    wait_until("two more are", || files().len() >= 3);
+    let written = files();
+    running.kill();
+    for path in written {
+        let json = Json::parse(&std::fs::read_to_string(path).unwrap());
+        assert!(
+            json.0["duration_s"].as_f64().unwrap() > 0.25,
+            "{}",
+            json.0["duration_s"]
+        );
+    }
 }
 
 #[test]

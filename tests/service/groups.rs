@@ -44,14 +44,7 @@ fn a_container_is_found_by_a_prefix_of_its_id_and_nothing_outside_it_is_recorded
     // Probes for a cgroup go into every process that maps the file, so this is a private copy.
     let folder = tempfile::tempdir().unwrap();
     let copy = folder.path().join("lifetime");
-    assert!(
-        Command::new("cp")
-            .arg(program("lifetime.c"))
-            .arg(&copy)
-            .status()
-            .unwrap()
-            .success()
-    );
+    crate::support::copy(&program("lifetime.c"), &copy);
     let mut inside = Process::ready(cgroup.shell("exec \"$1\"").arg(&copy));
     let mut outside = Process::ready(&mut Command::new(&copy));
     let saved = folder.path().join("saved.pb.gz");

@@ -4,7 +4,12 @@ use std::hash::{DefaultHasher, Hash as _, Hasher as _};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::Outcome;
+use super::output_of;
+
+/// The folder `tests/programs`.
+pub fn sources() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs")
+}
 
 /// Builds a C or C++ program as distributions do: optimized, with no frame pointers.
 pub fn program(source: &str) -> PathBuf {
@@ -19,7 +24,7 @@ pub fn library(source: &str, flags: &[&str]) -> PathBuf {
 /// The same with more flags. The file is named after the source, and is shared between tests: copy
 /// it before changing it.
 pub fn program_with(source: &str, flags: &[&str]) -> PathBuf {
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs");
+    let sources = sources();
     let source = sources.join(source);
     let mut hasher = DefaultHasher::new();
     let text = [&source, &sources.join("common.h")].map(|path| std::fs::read(path).unwrap());
@@ -41,8 +46,7 @@ pub fn program_with(source: &str, flags: &[&str]) -> PathBuf {
             "-Wextra",
             "-Werror",
         ]);
-        let outcome = Outcome::of(compile.arg(&source).args(flags).arg("-o").arg(&partial));
-        assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
+        output_of(compile.arg(&source).args(flags).arg("-o").arg(&partial));
         // A guest keeps this folder even if it is cut off.
         std::fs::File::open(&partial).unwrap().sync_all().unwrap();
         // A link cannot replace a file that another test has just built and is running.

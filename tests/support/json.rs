@@ -7,6 +7,11 @@ use serde_json::Value;
 pub struct Json(pub Value);
 
 impl Json {
+    #[track_caller]
+    pub fn parse(text: &str) -> Self {
+        Self(serde_json::from_str(text).unwrap())
+    }
+
     pub fn functions(&self) -> &[Value] {
         self.0["functions"].as_array().unwrap()
     }
@@ -58,6 +63,10 @@ impl Json {
             self.0["warnings"]
         );
         function["calls"].as_u64().unwrap()
+    }
+
+    pub fn estimated_overhead_percent(&self) -> f64 {
+        self.0["overhead"]["estimated_percent"].as_f64().unwrap()
     }
 
     pub fn warns(&self, words: &str) -> bool {

@@ -1,22 +1,20 @@
 //! What the tests share: running ebprof, and building and starting the programs that it profiles.
 
-#![allow(
-    dead_code,
-    unused_imports,
-    reason = "each helper serves only some of the tests"
-)]
-
 mod build;
 mod cgroup;
 mod json;
 mod process;
 mod run;
+mod tools;
 
-pub use build::{library, program, program_with};
+pub use build::{library, program, program_with, sources};
 pub use cgroup::Cgroup;
 pub use json::Json;
 pub use process::{Process, wait_until};
 pub use run::{Outcome, Recorded, Recording, ebprof, record};
+pub use tools::{copy, go_cache, is_installed, output_of};
+
+pub const NOBODY: u32 = 65534;
 
 /// Ends a test that cannot run here, and says so. In CI, where all is installed, that is a failure.
 #[macro_export]
@@ -40,6 +38,13 @@ pub fn is_guest() -> bool {
 /// kernel takes so long to copy a page of the stack that samples find it missing.
 pub fn margin(usual: f64) -> f64 {
     if is_guest() { 3.0 * usual } else { usual }
+}
+
+/// Whether sysfs has a PMU for the cores.
+pub fn has_pmu() -> bool {
+    let pmus = std::fs::read_dir("/sys/bus/event_source/devices").unwrap();
+    let is_core = |pmu: &std::path::Path| pmu.ends_with("cpu") || pmu.join("cpus").exists();
+    pmus.flatten().any(|pmu| is_core(&pmu.path()))
 }
 
 /// Whether the kernel attaches many probes to a process with one link.

@@ -162,7 +162,7 @@ impl Recording {
         });
         Recorded {
             outcome,
-            json: Json(serde_json::from_str(&json).unwrap()),
+            json: Json::parse(&json),
             stacks: Stacks(stacks.collect()),
         }
     }

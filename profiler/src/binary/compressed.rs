@@ -3,9 +3,20 @@
 use std::borrow::Cow;
 use std::io::{self, Read};
 
+use gimli::SectionId;
 use object::{CompressedData, CompressionFormat, Object as _, ObjectSection as _};
 
 use super::Elf;
+
+/// DWARF sections that say nothing of functions and lines, and so are never inflated.
+pub const UNUSED_DWARF: [SectionId; 6] = [
+    SectionId::DebugLoc,
+    SectionId::DebugLocLists,
+    SectionId::DebugMacinfo,
+    SectionId::DebugMacro,
+    SectionId::DebugNames,
+    SectionId::DebugTypes,
+];
 
 /// The most that one section may inflate to.
 pub const MAX_INFLATED_BYTES: u64 = 4 << 30;

@@ -71,7 +71,13 @@ impl<'a> Layout<'a> {
                 }),
         );
         symbols.sort_unstable_by_key(|symbol| {
-            (symbol.address, !symbol.size, symbol.name, symbol.binding)
+            (
+                symbol.address,
+                !symbol.size,
+                symbol.name,
+                symbol.binding,
+                symbol.file.is_none(),
+            )
         });
         symbols.dedup_by_key(|symbol| (symbol.address, symbol.name));
 

@@ -12,5 +12,5 @@ pub mod probe;
 mod relocations;
 pub mod symbols;
 
-pub use compressed::{MAX_INFLATED_BYTES, StoredSection, mini_debug_info};
+pub use compressed::{MAX_INFLATED_BYTES, StoredSection, UNUSED_DWARF, mini_debug_info};
 pub use elf::{Arch, Elf, ElfAddress, ElfError, FileOffset, Segment};

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{UsageError, input, notice, output};
-use crate::profile::Metric;
+use crate::profile::{Measure, Metric};
 use crate::report::{Diff, Report, View};
 
 const REGRESSION: u8 = 3;
@@ -48,6 +48,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let (before, after) = (load(&options.before)?, load(&options.after)?);
     for (role, profile) in [("before", &before), ("after", &after)] {
         outputs.check_events(profile.events.clone())?;
+        if !profile.events.is_empty() && settings.measure(profile)? == Measure::Calls {
+            let message = "--show picks the event to compare; for calls, use --metric per-call";
+            return Err(UsageError(message.into()).into());
+        }
         for warning in outputs.warnings(profile) {
             notice(format_args!("warning: {role}: {warning}"));
         }

@@ -10,10 +10,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::output::buffered;
+use super::output::{buffered, check_debug_dirs};
 use super::sudo;
 use crate::kernel::Obstacle;
 use crate::profile::printable;
+use crate::report::write_json;
 use crate::target::{DebugFiles, Pid};
 
 #[derive(clap::Args)]
@@ -83,6 +84,7 @@ struct Examination {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
+    check_debug_dirs(&options.debug_dirs)?;
     let process = options.pid.map(Pid);
     process.map(sudo::reach).transpose()?;
     let mut examination = machine::examine();
@@ -91,7 +93,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         (examination.findings).extend(process::examine(process, &debug_files)?);
     }
     buffered(io::stdout(), |out| match options.json {
-        true => writeln!(out, "{}", serde_json::to_string_pretty(&examination)?),
+        true => write_json(&examination, out),
         false => write_text(&examination.findings, out),
     })?;
     Ok(ExitCode::SUCCESS)

@@ -10,6 +10,7 @@ use super::{UsageError, notice};
 use crate::event::{self, Catalog, Encoding, Entry, Section, Spec};
 use crate::kernel;
 use crate::profile::printable;
+use crate::report::write_json;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -78,8 +79,7 @@ fn list(catalog: &Catalog, options: &Options) -> anyhow::Result<()> {
             .iter()
             .flat_map(|section| &section.entries)
             .collect();
-        serde_json::to_writer_pretty(&mut *out, &entries)?;
-        writeln!(out)
+        write_json(&entries, out)
     })?;
     gap.into_iter().for_each(notice);
     Ok(())

@@ -10,13 +10,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, bail};
 
-use super::output::buffered;
+use super::output::{buffered, check_debug_dirs};
 use super::{UsageError, notice};
 use crate::binary::functions::{Module, select};
 use crate::binary::probe;
 use crate::kernel;
-use crate::profile::Pattern;
+use crate::profile::{Pattern, file_name};
 use crate::record::catalogs::{Source, with_catalogs};
+use crate::report::write_json;
 use crate::target::{DebugFiles, Pid, Root};
 
 #[derive(clap::Args)]
@@ -38,6 +39,7 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
+    check_debug_dirs(&options.debug_dirs)?;
     let debug_files = DebugFiles::new(options.debug_dirs);
     let (sources, pattern) = match (options.pid, &options.file, options.pattern) {
         (None, Some(file), pattern) => (vec![open(file.as_ref(), &debug_files)?], pattern),
@@ -68,12 +70,12 @@ fn list(modules: &[Module<'_, '_>], pattern: &Pattern, as_json: bool) -> Result<
         .flat_map(|(index, functions)| listing::rows(&modules[*index], functions, planning))
         .collect();
     buffered(io::stdout(), |out| match as_json {
-        true => listing::write_json(&rows, out),
+        true => write_json(&rows, out),
         false => listing::write_text(&rows, out),
     })?;
     if !selection.passed_over.is_empty() {
-        let name = |index: &usize| modules[*index].path.rsplit('/').next();
-        let names: Vec<_> = selection.passed_over.iter().flat_map(name).collect();
+        let name = |index: &usize| file_name(modules[*index].path);
+        let names: Vec<_> = selection.passed_over.iter().map(name).collect();
         let (first, all) = (names[0], names.join(", "));
         notice(format_args!(
             "passed over the matches in {all}; for those, write '{first}:{pattern}'"
@@ -102,7 +104,7 @@ fn loaded(pid: Pid, debug_files: &DebugFiles) -> Result<Vec<Source>> {
         .iter()
         .filter(|code| code.inode != 0 && seen.insert((code.device, code.inode)))
     {
-        let is_executable = executable == Some(code.inode);
+        let is_executable = executable.is_some_and(|inode| code.has_inode(inode));
         let open = |file| Source::open(&code.name(), is_executable, &file, &root, debug_files);
         match code.open(pid, &root).and_then(open) {
             Ok(source) => sources.push(source),

@@ -7,7 +7,7 @@ mod functions;
 mod generate;
 mod input;
 mod logging;
-pub mod output;
+mod output;
 mod record;
 mod report;
 mod sudo;
@@ -26,7 +26,7 @@ use crate::record::Error;
 /// Tells where a program spends its time, how often functions are called and how long they take.
 #[derive(Parser)]
 #[command(name = "ebprof", version, args_conflicts_with_subcommands = true)]
-pub struct Cli {
+struct Cli {
     #[command(subcommand)]
     subcommand: Option<Command>,
     #[command(flatten)]

@@ -15,7 +15,7 @@ use anyhow::Result;
 
 use self::spec::Output;
 use super::{UsageError, notice};
-use crate::profile::{Filter, Pattern, Profile};
+use crate::profile::{Filter, Measure, Pattern, Profile};
 use crate::report::{self, Format, Report, Settings, Sort, Terminal, View};
 
 /// The options of every command that reports.
@@ -73,9 +73,7 @@ impl Options {
                 return Err(UsageError(message).into());
             }
         }
-        if let Some(folder) = self.debug_dirs.iter().find(|folder| !folder.is_dir()) {
-            anyhow::bail!("--debug-dir: {} is not a folder", folder.display());
-        }
+        check_debug_dirs(&self.debug_dirs)?;
         outputs.iter().try_for_each(Output::check)?;
 
         let takes_stdout = outputs.iter().any(|output| output.path.is_none());
@@ -106,6 +104,14 @@ impl Options {
             takes_stdout,
             quiet: self.quiet,
         })
+    }
+}
+
+/// Refuses a mistyped `--debug-dir`.
+pub fn check_debug_dirs(folders: &[PathBuf]) -> Result<()> {
+    match folders.iter().find(|folder| !folder.is_dir()) {
+        Some(folder) => anyhow::bail!("--debug-dir: {} is not a folder", folder.display()),
+        None => Ok(()),
     }
 }
 
@@ -184,9 +190,14 @@ impl Outputs {
         let annotate = (self.settings.annotate.iter())
             .filter(|pattern| profile.matching(pattern).is_empty())
             .map(|pattern| format!("--annotate: no function in the profile matches '{pattern}'"));
+        let shows_calls = self.settings.show.is_some()
+            && matches!(self.settings.measure(profile), Ok(Measure::Calls));
+        let no_calls = (shows_calls && profile.calls.is_empty())
+            .then(|| "--show calls: no function was counted; record with --count".to_owned());
         let own = profile.warnings.iter().cloned();
         own.chain(self.settings.filter.misses(profile))
             .chain(annotate)
+            .chain(no_calls)
             .collect()
     }
 

@@ -184,7 +184,10 @@ impl Catalog {
         &self,
         request: &Request<'a>,
     ) -> Result<Option<Found<'a>>, String> {
-        let mut models = self.models().unwrap_or_default();
+        let mut models = match self.models() {
+            Err(error) if request.model.is_some() => return Err(error.to_string()),
+            models => models.unwrap_or_default(),
+        };
         if let Some(wanted) = request.model {
             models.retain(|model| model.name().eq_ignore_ascii_case(wanted));
             if models.is_empty() {

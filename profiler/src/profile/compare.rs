@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::pattern::without_version;
 use super::{Calls, Change, Estimate, EventId, FunctionId, ModuleKind, Profile, Summary};
 
 /// What is compared.
@@ -172,7 +173,7 @@ fn pair_up<'a>(sides: &[Side<'a>; 2]) -> Vec<[Found<'a>; 2]> {
         for &id in &summary.functions {
             let module = match profile.module_name(id) {
                 _ if no_modules || one_program && profile.is_in(id, ModuleKind::Executable) => "",
-                name => name.split(".so").next().unwrap_or(name),
+                name => without_version(name),
             };
             let found = &mut pairs.entry((profile.order_of(id).0, module)).or_default()[at];
             found.function = Some(id);

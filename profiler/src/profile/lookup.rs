@@ -1,6 +1,9 @@
 //! Follows the ids of a profile to what they stand for.
 
-use super::{EventId, Frame, Function, FunctionId, Module, ModuleKind, Profile, StackId, Unit};
+use super::{
+    EventId, Frame, Function, FunctionId, Module, ModuleKind, Profile, StackId, Thread, Unit,
+    file_name,
+};
 
 impl Profile {
     /// The id of every event.
@@ -65,9 +68,27 @@ impl Profile {
 impl Module {
     /// The last part of its path.
     pub fn name(&self) -> &str {
-        match self.path.rsplit_once('/') {
-            Some((_, name)) if !self.path.starts_with('[') => name,
-            _ => &self.path,
+        if self.path.starts_with('[') {
+            &self.path
+        } else {
+            file_name(&self.path)
+        }
+    }
+}
+
+impl Thread {
+    /// The container's name, with an id cut to the length that container tools show.
+    pub fn short_container(&self) -> Option<&str> {
+        let name = self.container.as_deref()?;
+        let is_id = name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        Some(if is_id { &name[..12] } else { name })
+    }
+
+    /// The process's name, with its container.
+    pub fn process_label(&self) -> String {
+        match self.short_container() {
+            Some(container) => format!("{} [{container}]", self.process),
+            None => self.process.clone(),
         }
     }
 }

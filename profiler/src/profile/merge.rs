@@ -16,13 +16,22 @@ pub struct Merger {
     modules: HashMap<(String, Vec<u8>), ModuleId>,
     /// The first module at each path. It holds the named functions of every build of that file.
     homes: HashMap<String, ModuleId>,
-    /// For each counted function, its place in the sum's calls and how many profiles counted it.
-    counted: HashMap<FunctionId, (usize, usize)>,
+    counted: HashMap<FunctionId, Counted>,
     titles: Vec<String>,
     added: usize,
     /// How many samples there were when they were last combined.
     combined: usize,
     events_differ: bool,
+}
+
+/// A function that some of the profiles have counted.
+struct Counted {
+    /// Its place in the sum's calls.
+    at: usize,
+    /// How many profiles counted it.
+    profiles: usize,
+    /// The last of them. One profile can hold several builds of a file, which all count as one.
+    last_profile: Option<usize>,
 }
 
 impl Merger {
@@ -68,7 +77,11 @@ impl Merger {
             [title] => title.clone(),
             _ => format!("{} profiles", self.added),
         };
-        for &(at, profiles) in self.counted.values().filter(|entry| entry.1 < self.added) {
+        let partly = self
+            .counted
+            .values()
+            .filter(|one| one.profiles < self.added);
+        for &Counted { at, profiles, .. } in partly {
             let why = format!("counted in {profiles} of the {} profiles", self.added);
             sum.calls[at].inexact.push(why);
         }
@@ -160,27 +173,45 @@ impl Merger {
             .modules
             .entry((module.path.clone(), module.build_id.clone()));
         let id = *entry.or_insert_with(|| self.builder.module(module.clone()));
-        (id, *self.homes.entry_ref(&module.path).or_insert(id))
+        let home = *self.homes.entry_ref(&module.path).or_insert(id);
+        // No user's source paths may be read with the rights of another.
+        for shared in [id, home] {
+            let owner = &mut self.builder.profile.modules[shared.index()].owner;
+            owner.take_if(|owner| Some(*owner) != module.owner);
+        }
+        (id, home)
     }
 
     fn add_calls(&mut self, part: Calls) {
         let all = &mut self.builder.profile.calls;
-        let (at, profiles) = self.counted.entry(part.function).or_insert((all.len(), 0));
-        *profiles += 1;
-        let Some(sum) = all.get_mut(*at) else {
+        let counted = self.counted.entry(part.function).or_insert(Counted {
+            at: all.len(),
+            profiles: 0,
+            last_profile: None,
+        });
+        let is_new_period = counted.last_profile.replace(self.added) != Some(self.added);
+        counted.profiles += usize::from(is_new_period);
+        let Some(sum) = all.get_mut(counted.at) else {
             return all.push(part);
         };
         add_new(&mut sum.aliases, &part.aliases);
         add_new(&mut sum.inexact, &part.inexact);
         sum.named |= part.named;
         sum.count = sum.count.saturating_add(part.count);
-        sum.counted_ns = sum.counted_ns.saturating_add(part.counted_ns);
+        if is_new_period {
+            sum.counted_ns = sum.counted_ns.saturating_add(part.counted_ns);
+        }
         sum.counted_self_ns = both(sum.counted_self_ns, part.counted_self_ns);
         let callers = sum.callers.iter().chain(&part.callers);
         sum.callers = added_by_key(callers.map(|from| (from.stack, from.count)))
             .map(|(stack, count)| CallStack { stack, count })
             .collect();
         sum.latency = (sum.latency.take().into_iter().chain(part.latency)).reduce(add_latency);
+        // A call that one interval left unfinished may have been timed in the next.
+        if let Some(latency) = &mut sum.latency {
+            let untimed = sum.count.saturating_sub(latency.count());
+            latency.unfinished = latency.unfinished.min(untimed);
+        }
     }
 }
 

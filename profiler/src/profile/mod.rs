@@ -31,7 +31,7 @@ pub use pattern::{
 };
 pub use stacks::{StackInterner, Stacks};
 pub use summary::{Amount, EventSummary, Summary};
-pub use text::{acts_on_terminal, printable};
+pub use text::{acts_on_terminal, file_name, gap_name, hex, printable};
 pub use tree::{Node, Pruning};
 
 macro_rules! ids {
@@ -63,6 +63,9 @@ ids! {
     /// A position in [`Profile::threads`].
     ThreadId,
 }
+
+/// How the warning of a profile with no samples begins.
+pub const NO_SAMPLES: &str = "no samples";
 
 /// Everything that one run recorded.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -253,20 +253,3 @@ impl Numbering {
         (steps, numbering)
     }
 }
-
-impl Thread {
-    /// The container's name, with an id cut to the length that container tools show.
-    pub fn short_container(&self) -> Option<&str> {
-        let name = self.container.as_deref()?;
-        let is_id = name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        Some(if is_id { &name[..12] } else { name })
-    }
-
-    /// The process's name, with its container.
-    pub fn process_label(&self) -> String {
-        match self.short_container() {
-            Some(container) => format!("{} [{container}]", self.process),
-            None => self.process.clone(),
-        }
-    }
-}

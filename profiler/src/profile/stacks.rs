@@ -44,14 +44,12 @@ pub struct StackInterner {
 impl StackInterner {
     /// The id of this stack, which is added if it is new.
     pub fn intern(&mut self, stack: &[LocationId]) -> StackId {
-        let hash = self.hasher.hash_one(stack);
-        if let Some(&id) = self.ids.find(hash, |&id| self.stacks.get(id) == stack) {
-            return id;
-        }
-        let id = self.stacks.push(stack);
-        self.ids
-            .insert_unique(hash, id, |&id| self.hasher.hash_one(self.stacks.get(id)));
-        id
+        let entry = self.ids.entry(
+            self.hasher.hash_one(stack),
+            |&id| self.stacks.get(id) == stack,
+            |&id| self.hasher.hash_one(self.stacks.get(id)),
+        );
+        *entry.or_insert_with(|| self.stacks.push(stack)).get()
     }
 
     /// The id of this stack, if it is there.

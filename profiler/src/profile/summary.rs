@@ -29,7 +29,7 @@ pub struct EventSummary {
     /// How many of them have a stack that does not reach its outermost frame.
     pub incomplete: u64,
     /// All samples, whatever the filter says.
-    pub recorded: Amount,
+    recorded: Amount,
     /// The time that a weight of one stands for, if the event tells time.
     pub ns_per_weight: Option<f64>,
     own: Vec<Amount>,

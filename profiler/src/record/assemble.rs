@@ -76,7 +76,7 @@ impl<'a> Assembly<'a> {
             .collect();
         let mut all: Vec<_> = std::mem::take(&mut sums.sums).into_iter().collect();
         all.sort_unstable_by_key(|(key, _)| (key.stack, key.thread, key.source.0));
-        let (mut deep, mut compat) = (0, 0);
+        let (mut deep, mut compat) = (false, false);
         let mut merged = HashMap::new();
         for (
             Key {
@@ -115,8 +115,8 @@ impl<'a> Assembly<'a> {
                     .frame(),
                 ];
             }
-            deep += if end == End::DEEP { tally.count } else { 0 };
-            compat += if end == End::COMPAT { tally.count } else { 0 };
+            deep |= end == End::DEEP;
+            compat |= end == End::COMPAT;
             let (event, whole) = (EventId(source.0), is_overhead || end == End::WHOLE);
             let mut add = |frames: &[RawFrame], count, weight| {
                 let stack = self.stack(frames);
@@ -152,14 +152,14 @@ impl<'a> Assembly<'a> {
             }
         }
         self.warn_if(
-            deep > 0,
+            deep,
             format!(
-                "{deep} stacks were deeper than {MAX_DEPTH} frames, and lack their outermost ones"
+                "some stacks were deeper than {MAX_DEPTH} frames, and lack their outermost ones"
             ),
         );
         self.warn_if(
-            compat > 0,
-            format!("{compat} samples are of 32-bit code, which gets only its innermost frame"),
+            compat,
+            "some samples are of 32-bit code, which gets only its innermost frame".to_owned(),
         );
         self.warn_if(
             sums.threads_overflowed,

@@ -107,7 +107,9 @@ impl Recorder {
         (state.probes.iter_mut()).for_each(|probes| probes.forget(closed));
         if profile.samples.is_empty() && !profile.events.is_empty() {
             let why = state.why_no_samples(&profile, has_regions, is_last);
-            profile.warnings.push(format!("no samples: {why}"));
+            profile
+                .warnings
+                .push(format!("{}: {why}", crate::profile::NO_SAMPLES));
         }
         (profile, sources)
     }

@@ -156,6 +156,7 @@ pub fn write(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     write_document(&document, out)
 }
 
+/// Writes any value as JSON that is safe to show on a terminal.
 pub fn write_document(document: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     serde_json::to_writer_pretty(TerminalSafe(out), document)?;
     writeln!(out)

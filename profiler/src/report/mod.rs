@@ -23,6 +23,7 @@ use std::io::{self, Write};
 pub use diff::Diff;
 pub use format::Format;
 pub use input::{ReadError, read};
+pub use json::write_document as write_json;
 pub use listing::SourceReader;
 pub use live::{Live, Request};
 pub use pprof::write as save;

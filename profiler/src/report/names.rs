@@ -94,7 +94,10 @@ mod tests {
                 let short = shorten(name, width);
                 assert!(short.width() <= width, "{short} in {width}");
                 let pattern: Pattern = short.parse().unwrap();
-                assert!(pattern.matches("/bin/app", name), "{short} for {name}");
+                assert!(
+                    pattern.matches_module("/bin/app") && pattern.matches_name(name),
+                    "{short} for {name}"
+                );
             }
         }
     }

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use hashbrown::HashSet;
 
 use super::module::{ModuleFiles, is_build};
-use super::place::{Places, gap_name};
+use super::place::Places;
 use super::{Work, add_warnings};
 use crate::binary::{Elf, ElfAddress};
 use crate::kernel::sys::MappedFile;
 use crate::profile::{
-    Function, FunctionId, LocationId, Module, ModuleKind, Profile, qualified_name,
+    Function, FunctionId, LocationId, Module, ModuleKind, Profile, gap_name, qualified_name,
 };
 use crate::target::{DebugFiles, Root};
 

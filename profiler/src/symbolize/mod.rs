@@ -19,12 +19,12 @@ use hashbrown::HashMap;
 pub use later::name_from_disk;
 use module::ModuleFiles;
 use object::Object as _;
-use place::{Holder, Place, Places, gap_name};
+use place::{Holder, Place, Places};
 use table::FunctionTable;
 
 use crate::binary::{Elf, ElfAddress};
 use crate::kernel::sys::MappedFile;
-use crate::profile::{FunctionId, LocationId, Module, ModuleId, ModuleKind, Profile};
+use crate::profile::{FunctionId, LocationId, Module, ModuleId, ModuleKind, Profile, gap_name};
 use crate::target::{DebugFiles, ModuleSource, Root};
 
 /// The one function that stands for all of a process's JIT code that has no name.

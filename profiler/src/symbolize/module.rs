@@ -8,7 +8,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::dwarf::{DwarfFile, Lookup};
-use super::place::{Holder, Place, Places, Texts, gap_name};
+use super::place::{Holder, Place, Places, SourceFrame, Texts};
 use super::symbols::SymbolTables;
 use crate::binary::cfi::Cfi;
 use crate::binary::demangle::{function_name, go_function_name};
@@ -16,7 +16,7 @@ use crate::binary::go::GoTable;
 use crate::binary::plt::{PltCallee, PltStub, plt_ranges, plt_stubs};
 use crate::binary::{Elf, ElfAddress};
 use crate::kernel::sys::MappedFile;
-use crate::profile::Module;
+use crate::profile::{Module, gap_name};
 use crate::target::{DebugFiles, Root, Wanted};
 
 /// Libraries walk DWARF's trees by recursion, and a damaged file can nest them very deep. Only the
@@ -233,7 +233,10 @@ fn name_go(table: &GoTable<'_>, addresses: &[ElfAddress], texts: &mut Texts, pla
             })
         });
         let frames = function.frames(address).into_iter();
-        let frames = frames.map(|frame| texts.frame(frame.name, frame.file, frame.line));
+        let frames = frames.map(|frame| SourceFrame {
+            is_go: true,
+            ..texts.frame(frame.name, frame.file, frame.line)
+        });
         places.insert(
             address.0,
             Place {

@@ -44,6 +44,8 @@ pub struct SourceFrame {
     pub symbol: Arc<str>,
     pub file: Option<Arc<str>>,
     pub line: u32,
+    /// Whether the function is Go code, whose names are never mangled and have no suffixes.
+    pub is_go: bool,
 }
 
 /// Keeps each text once.
@@ -57,16 +59,7 @@ impl Texts {
             symbol: share(symbol),
             file: file.map(share),
             line,
+            is_go: false,
         }
     }
-}
-
-/// The name of code that has none, in the form that a pattern can select it by.
-pub fn gap_name(module: &str, address: u64) -> String {
-    format!("{}+{address:#x}", file_name(module))
-}
-
-/// The last part of a path.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }

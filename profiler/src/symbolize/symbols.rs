@@ -42,6 +42,11 @@ impl<'a> SymbolTables<'a> {
                 relatives.push(symbol);
             }
         }
+        // A file and its debug file may both have a symbol, and only the latter its source file.
+        for symbols in relatives.values_mut() {
+            symbols.sort_by_key(|symbol| (symbol.address, symbol.name, symbol.file.is_none()));
+            symbols.dedup_by_key(|symbol| (symbol.address, symbol.name));
+        }
         let mut by_name = HashMap::<_, Vec<_>>::new();
         for (base, symbols) in &relatives {
             by_name

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::place::{Holder, Place, SourceFrame, file_name};
-use crate::binary::demangle::function_name;
-use crate::profile::{Frame, Function, FunctionId, ModuleId, qualified_name};
+use super::place::{Holder, Place, SourceFrame};
+use crate::binary::demangle::{function_name, go_function_name};
+use crate::profile::{Frame, Function, FunctionId, ModuleId, file_name, qualified_name};
 
 /// The functions of one module.
 pub struct FunctionTable<'a> {
@@ -110,7 +110,10 @@ impl<'a> FunctionTable<'a> {
         if let Some(&id) = self.inlined.get(&key) {
             return id;
         }
-        let name = function_name(&source.symbol).into_owned();
+        let name = match source.is_go {
+            true => go_function_name(&source.symbol).to_owned(),
+            false => function_name(&source.symbol).into_owned(),
+        };
         let file = source.file.as_deref();
         // A mangled name says which function it is; a plain one, such as `init`, only with its file.
         let is_unique = *name != *source.symbol;

@@ -25,7 +25,7 @@ pub enum CgroupError {
     #[error("no cgroup is named after container {0}; give its id, not its name, or use --cgroup")]
     NoContainer(String),
     /// Several have it.
-    #[error("several containers match {0}: {1}")]
+    #[error("several containers match {0}: {1}; give more of the id")]
     Ambiguous(String, String),
 }
 

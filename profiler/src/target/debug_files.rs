@@ -13,6 +13,7 @@ use object::{Object as _, ObjectSection as _};
 use super::Root;
 use super::debuginfod::Debuginfod;
 use crate::binary::{Elf, mini_debug_info};
+use crate::profile::hex;
 
 const SYSTEM_DIR: &str = "/usr/lib/debug";
 
@@ -292,8 +293,4 @@ fn under(dirs: &[PathBuf], paths: &[PathBuf]) -> Vec<PathBuf> {
     dirs.iter()
         .flat_map(|dir| paths.iter().map(|path| dir.join(path)))
         .collect()
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -5,7 +5,7 @@
 use std::env;
 use std::fs::{self, File};
 use std::io::{self, Read as _};
-use std::os::unix::fs::MetadataExt as _;
+use std::os::unix::fs::{FileExt as _, MetadataExt as _};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -13,8 +13,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::debug_files::hex;
 use super::{MAX_FILE_BYTES, User};
+use crate::profile::hex;
 
 /// How long a server may be silent, unless `DEBUGINFOD_TIMEOUT` says.
 const TIMEOUT_S: u64 = 10;
@@ -26,6 +26,8 @@ const MISS_LIFETIME: Duration = Duration::from_secs(600);
 pub struct Debuginfod {
     /// A server that cannot be reached is taken out, so that it costs one timeout in a run.
     urls: Arc<Mutex<Vec<String>>>,
+    /// How many there were at first.
+    servers: usize,
     cache: PathBuf,
 }
 
@@ -55,6 +57,7 @@ impl Debuginfod {
             );
         let cache = std::path::absolute(cache).ok()?;
         (!urls.is_empty()).then(|| Self {
+            servers: urls.len(),
             urls: Arc::new(Mutex::new(urls)),
             cache,
         })
@@ -96,7 +99,7 @@ impl Debuginfod {
             Err(error) => {
                 let cache = self.cache.display();
                 warnings.push(format!(
-                    "Could not write to debuginfod's cache {cache}: {error}."
+                    "Could not write to debuginfod's cache {cache}: {error}. DEBUGINFOD_CACHE_PATH names another."
                 ));
                 None
             }
@@ -116,7 +119,7 @@ impl Debuginfod {
         }
         let folder = self.cache.join(id);
         fs::create_dir_all(&folder)?;
-        let mut all_answered = true;
+        let mut all_answered = urls.len() == self.servers;
         for url in urls.clone() {
             let mut partial = tempfile::NamedTempFile::new_in(&folder)?;
             match download(
@@ -133,7 +136,10 @@ impl Debuginfod {
                     warnings.push(format!(
                         "Could not fetch the debug file for {label} from {server}: {error}."
                     ));
-                    if !matches!(error, ureq::Error::BodyExceedsLimit(_)) {
+                    if !matches!(
+                        error,
+                        ureq::Error::BodyExceedsLimit(_) | ureq::Error::StatusCode(_)
+                    ) {
                         urls.retain(|other| *other != url);
                     }
                 }
@@ -180,6 +186,9 @@ fn download(url: &str, label: &str, file: &mut File) -> Result<(), ureq::Error> 
         .with_message(crate::profile::printable(label).into_owned())
         .with_finish(ProgressFinish::AndClear);
     if let Some(length) = body.content_length() {
+        if length > limit {
+            return Err(ureq::Error::BodyExceedsLimit(limit));
+        }
         progress.set_length(length);
     }
     if io::copy(
@@ -188,6 +197,11 @@ fn download(url: &str, label: &str, file: &mut File) -> Result<(), ureq::Error> 
     )? > limit
     {
         return Err(ureq::Error::BodyExceedsLimit(limit));
+    }
+    // A proxy's login page would stay in the cache for good.
+    let mut magic = [0; 4];
+    if file.read_exact_at(&mut magic, 0).is_err() || magic != object::elf::ELFMAG {
+        return Err(io::Error::other("its answer is no ELF file").into());
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! Processes: attaching, launching, and what they have mapped.
+//! What is profiled, as the machine shows it: processes, cgroups, users, and the files that code
+//! and its names come from.
 
 mod cgroup;
 mod debug_files;

@@ -95,6 +95,14 @@ fn effect(word: u32, pc: u64) -> Effect {
             };
             access(is_load, by, [Some((to, at)), Some((register(10), at + 8))])
         }
+        // The same of vector registers, post-indexed or pre-indexed. Only sp's move matters.
+        _ if word & 0x3e80_0000 == 0x2c80_0000 && from == Aarch64::SP => {
+            access(is_load, signed(15, 7) * (4 << (word >> 30)), [None; 2])
+        }
+        // ldr and str of one, post-indexed or pre-indexed.
+        _ if word & 0x3f20_0400 == 0x3c00_0400 && from == Aarch64::SP => {
+            access(is_load, signed(12, 9), [None; 2])
+        }
         // ldr and str of a 64-bit register, post-indexed or pre-indexed.
         _ if word & 0xffa0_0400 == 0xf800_0400 && from == Aarch64::SP => {
             let bytes = signed(12, 9);
@@ -135,5 +143,30 @@ fn effect(word: u32, pc: u64) -> Effect {
             Effect::ClobbersSp
         }
         _ => Effect::Nothing,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The words are from GNU as.
+    #[test]
+    fn vector_registers_that_are_pushed_and_popped_move_the_stack_pointer() {
+        for (word, bytes) in [
+            (0x6dbe_27e8, -32), // stp d8, d9, [sp, #-32]!
+            (0x6cc2_27e8, 32),  // ldp d8, d9, [sp], #32
+            (0xadbe_07e0, -64), // stp q0, q1, [sp, #-64]!
+            (0xfc1f_0fe8, -16), // str d8, [sp, #-16]!
+            (0x3cc1_07e0, 16),  // ldr q0, [sp], #16
+        ] {
+            let moved = effect(word, 0);
+            assert!(
+                matches!(moved, Effect::Move { by, .. } if by == bytes),
+                "{word:#x}"
+            );
+        }
+        // stp d8, d9, [sp, #16]
+        assert!(matches!(effect(0x6d01_27e8, 0), Effect::Nothing));
     }
 }

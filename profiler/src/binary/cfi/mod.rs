@@ -68,12 +68,10 @@ impl Cfi {
 
     /// The rule that the file states for this address.
     pub fn rule_at(&self, elf: &Elf<'_>, address: ElfAddress) -> Option<Rule> {
-        let rows = self.entry_rows(elf, address);
-        let row = rows
-            .into_iter()
-            .take_while(|row| row.address <= address)
-            .last()?;
-        (row.rule != Rule::UNKNOWN).then_some(row.rule)
+        let (section, entry) = self.overlapping(elf, byte_at(address)).pop()?;
+        let mut rows = Vec::new();
+        section.push_rows(elf, &entry, byte_at(address), &mut rows);
+        Some(rows.pop()?.rule).filter(|&rule| rule != Rule::UNKNOWN)
     }
 
     /// All the rows of the entry that covers this address.

@@ -56,7 +56,7 @@ fn frame_effect(instruction: &Instruction) -> Effect {
         OpKind::Register => instruction.op_register(operand).full_register(),
         _ => Register::None,
     };
-    let slot = |offset| match register(0) {
+    let slot = |operand, offset| match register(operand) {
         Register::RBP => [Some((X86_64::FP, offset)), None],
         Register::RBX => [Some((X86_64::SPARE, offset)), None],
         _ => [None; 2],
@@ -87,11 +87,11 @@ fn frame_effect(instruction: &Instruction) -> Effect {
         (Mnemonic::Push, ..) => Effect::Move {
             by: -8,
             loads: [None; 2],
-            stores: slot(-8),
+            stores: slot(0, -8),
         },
         (Mnemonic::Pop, ..) => Effect::Move {
             by: 8,
-            loads: slot(0),
+            loads: slot(0, 0),
             stores: [None; 2],
         },
         (Mnemonic::Add, Register::RSP, _, Some(bytes), _) => moves(bytes),
@@ -108,13 +108,13 @@ fn frame_effect(instruction: &Instruction) -> Effect {
         (Mnemonic::Mov, Register::RBP, Register::RSP, ..) => Effect::FpFromSp(0),
         (Mnemonic::Mov, Register::RBP | Register::RBX, _, _, Some(Register::RSP)) => Effect::Move {
             by: 0,
-            loads: slot(displacement),
+            loads: slot(0, displacement),
             stores: [None; 2],
         },
-        (Mnemonic::Mov, _, Register::RBP, _, Some(Register::RSP)) => Effect::Move {
+        (Mnemonic::Mov, _, Register::RBP | Register::RBX, _, Some(Register::RSP)) => Effect::Move {
             by: 0,
             loads: [None; 2],
-            stores: [Some((X86_64::FP, displacement)), None],
+            stores: slot(1, displacement),
         },
         (Mnemonic::Cmp | Mnemonic::Test, ..) => Effect::Nothing,
         (_, Register::RSP, ..) => Effect::ClobbersSp,

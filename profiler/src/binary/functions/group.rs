@@ -8,7 +8,7 @@ use crate::binary::ElfAddress;
 use crate::binary::demangle::{Binding, Piece, alias_rank, may_have_namesakes};
 use crate::binary::layout::{Layout, piece_of};
 use crate::binary::symbols::{CodeKind, Symbol};
-use crate::profile::qualified_name;
+use crate::profile::{file_name, qualified_name};
 
 /// Of the symbols of one address, the one that gives the code its name.
 pub fn best<'a, 'b>(symbols: impl Iterator<Item = &'b Symbol<'a>>) -> Option<&'b Symbol<'a>> {
@@ -69,7 +69,7 @@ pub fn told_apart<'a>(
 }
 
 fn source_file<'a>(symbol: &Symbol<'a>) -> Option<&'a str> {
-    symbol.file?.1.rsplit('/').next()
+    Some(file_name(symbol.file?.1))
 }
 
 fn rank<'a>(symbol: &Symbol<'a>) -> impl Ord + use<'a> {
@@ -143,7 +143,6 @@ fn function(layout: &Layout<'_>, name: &str, family: &[&Symbol<'_>]) -> Function
         mangled: (base != name).then(|| base.into()),
         aliases,
         entry: main.address,
-        file: source_file(main).map(String::from),
         named: true,
         copies,
     }

@@ -8,7 +8,7 @@ use gimli::{AttributeValue, DebugInfoOffset, LittleEndian, SectionId, constants 
 use crate::binary::demangle::without_hash;
 use crate::binary::layout::{Layout, piece_of};
 use crate::binary::symbols::Symbol;
-use crate::binary::{Elf, ElfAddress, StoredSection};
+use crate::binary::{Elf, ElfAddress, StoredSection, UNUSED_DWARF};
 
 /// How many references lead from an inlined call to the entry with the name, at most.
 const MAX_INDIRECTIONS: usize = 4;
@@ -60,11 +60,9 @@ impl Inlined {
             }
         }
         for elf in debug.into_iter().chain([layout.elf]) {
-            let load = |id: SectionId| match id {
-                SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro => {
-                    Ok(Cow::default())
-                }
-                _ => StoredSection::find(elf, id.name())?.bytes(),
+            let load = |id: SectionId| match UNUSED_DWARF.contains(&id) {
+                true => Ok(Cow::default()),
+                false => StoredSection::find(elf, id.name())?.bytes(),
             };
             if let Ok(sections) = gimli::DwarfSections::load(load) {
                 inlined.add_dwarf(&sections.borrow(|bytes| Reader::new(bytes, LittleEndian)));

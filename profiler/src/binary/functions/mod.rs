@@ -2,18 +2,21 @@
 
 mod group;
 mod inlined;
+mod miss;
 mod search;
 mod select;
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 
 pub use group::{best, told_apart};
-pub use select::{Miss, Module, Selection, select};
+pub use miss::Miss;
+pub use select::{Module, Selection, select};
 
 use super::layout::{Layout, Owner};
 use super::symbols::Symbol;
 use super::{Elf, ElfAddress, FileOffset};
-use crate::profile::{Fit, Pattern};
+use crate::profile::{Fit, Pattern, file_name, gap_name};
 use inlined::Inlined;
 
 /// The functions of one file.
@@ -36,8 +39,6 @@ pub struct Function {
     pub aliases: Vec<String>,
     /// Where it starts; for an IFUNC, where its resolver does. With the file, this identifies it.
     pub entry: ElfAddress,
-    /// The source file that it is local to.
-    pub file: Option<String>,
     /// Whether the pattern named it in full, with no wildcard.
     pub named: bool,
     /// Where it and each of its copies start, `entry` first.
@@ -51,7 +52,7 @@ impl<'a> Catalog<'a> {
         Self {
             elf,
             debug,
-            file_name: path.rsplit('/').next().unwrap_or(path),
+            file_name: file_name(path),
             layout: OnceCell::new(),
             inlined: OnceCell::new(),
         }
@@ -67,11 +68,10 @@ impl<'a> Catalog<'a> {
         let layout = self.layout();
         let Some(symbol) = group::best(layout.symbols_at(entry.0).iter()) else {
             return layout.starts_function(entry.0).then(|| Function {
-                name: format!("{}+{:#x}", self.file_name, entry.0),
+                name: gap_name(self.file_name, entry.0),
                 mangled: None,
                 aliases: Vec::new(),
                 entry,
-                file: None,
                 named: true,
                 copies: vec![entry],
             });
@@ -81,14 +81,22 @@ impl<'a> Catalog<'a> {
         functions.find(|function| function.copies.contains(&entry))
     }
 
-    /// The function that holds the code at an offset.
-    pub fn function_around(&self, offset: FileOffset) -> Option<Function> {
-        let address = self
-            .elf
-            .segments()
-            .iter()
-            .find_map(|segment| segment.address_of(offset))?;
-        self.function_at(ElfAddress(self.start_around(address.0)?))
+    /// For each offset, the function that holds the code there.
+    pub fn functions_around(
+        &self,
+        offsets: impl Iterator<Item = FileOffset>,
+    ) -> Vec<Option<Function>> {
+        let mut by_start = HashMap::new();
+        let function = |offset| {
+            let mut segments = self.elf.segments().iter();
+            let address = segments.find_map(|segment| segment.address_of(offset))?;
+            let start = ElfAddress(self.start_around(address.0)?);
+            by_start
+                .entry(start)
+                .or_insert_with(|| self.function_at(start))
+                .clone()
+        };
+        offsets.map(function).collect()
     }
 
     /// Whether the compiler put the function's code into some caller, where no probe sees the call.

@@ -193,9 +193,8 @@ impl<'data> GoFunction<'data> {
 
     /// The functions that were inlined into this one, some more than once.
     pub fn inlined_names(&self) -> Vec<&'data str> {
-        let table_at = self.table.layout.function_bytes + 4 * PCDATA_INLINE_INDEX as usize;
-        let stretches = self.values(table_at).filter(|&(_, index)| index >= 0);
-        let calls = stretches.filter_map(|(stretch, _)| self.inlined_at(stretch.start));
+        let stretches = self.inlined_calls().filter(|&(_, index)| index >= 0);
+        let calls = stretches.filter_map(|(_, index)| self.inlined_call(index as usize));
         calls.map(|(name, _)| name).collect()
     }
 
@@ -213,6 +212,15 @@ impl<'data> GoFunction<'data> {
 
     /// The function inlined at an address, and an address that stands for the call of it.
     fn inlined_at(&self, address: ElfAddress) -> Option<(&'data str, ElfAddress)> {
+        self.inlined_call(self.inlined_calls().at(address)? as usize)
+    }
+
+    /// For each stretch of its code, the position of the call that is inlined there.
+    fn inlined_calls(&self) -> Values<'data> {
+        self.values(self.table.layout.function_bytes + 4 * PCDATA_INLINE_INDEX as usize)
+    }
+
+    fn inlined_call(&self, index: usize) -> Option<(&'data str, ElfAddress)> {
         let Layout {
             function_bytes,
             inlined_call: (size, name_at, call_at),
@@ -223,9 +231,7 @@ impl<'data> GoFunction<'data> {
         if tables <= PCDATA_INLINE_INDEX || u32::from(blocks) <= FUNCDATA_INLINE_TREE {
             return None;
         }
-        let table_at = function_bytes + 4 * PCDATA_INLINE_INDEX as usize;
         let block_at = function_bytes + 4 * (tables as usize + FUNCDATA_INLINE_TREE as usize);
-        let index = self.values(table_at).at(address)? as usize;
         let tree = u32_at(self.record, block_at)? as usize;
         let call = self.table.data_blocks.get(tree + size * index..)?;
         let name = text_at(self.table.names, u32_at(call, name_at)?)?;

@@ -18,6 +18,8 @@ mod x86_64;
 use ebprof_ebpf::probe::Condition;
 use planner::Planner;
 
+use std::collections::BTreeSet;
+
 use super::functions::{Catalog, Function};
 use super::{ElfAddress, FileOffset};
 
@@ -51,9 +53,9 @@ pub struct Plan {
     pub inexact: Vec<String>,
     /// If it is to be timed, why some calls, or all, may get no latency.
     pub untimed: Option<String>,
-    /// If it is to be timed, the jumps by which it hands a call over to code that `sites` do not
-    /// cover. Such a call is still seen to end if its caller is in the same file and calls directly.
-    pub tail_calls: Vec<TailCall>,
+    /// If it is to be timed, the symbols that it jumps to through the PLT. Their exits, in whatever
+    /// module, end its calls too.
+    pub tail_callees: BTreeSet<String>,
 }
 
 /// An instruction to probe. Its roles apply in the order of the fields, before it runs.
@@ -114,16 +116,6 @@ pub enum Register {
     StackPointer,
     /// `rbp` or `x29`.
     FramePointer,
-}
-
-/// A jump that passes a call on to code outside the plan.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TailCall {
-    /// Where the jump is.
-    pub address: ElfAddress,
-    /// The symbol that it goes to through the PLT, unless it goes through a pointer. The exits of
-    /// that function, in whatever module, end this one's calls too.
-    pub symbol: Option<String>,
 }
 
 /// Why a function cannot be probed, to follow its name.

@@ -28,6 +28,8 @@ pub struct Planner<'a> {
     pub references: References,
     /// Empty unless something is timed.
     pub stubs: Vec<PltStub<'a>>,
+    /// The starts of those that lead to a function of this same file, by its entry.
+    pub stubs_to: HashMap<u64, Vec<u64>>,
     /// Functions that were decoded for their calls, by entry.
     pub callers: RefCell<HashMap<u64, Option<Rc<Body>>>>,
     /// The entries of all the functions that are to be counted but not timed.
@@ -53,6 +55,7 @@ impl<'a> Planner<'a> {
             } else {
                 Vec::new()
             },
+            stubs_to: HashMap::new(),
             callers: RefCell::default(),
             counted: HashSet::new(),
             escaping: OnceCell::new(),
@@ -66,11 +69,16 @@ impl<'a> Planner<'a> {
             }
         }
         if !watched.is_empty() {
-            let own = planner
-                .stubs
-                .iter()
-                .filter(|stub| !planner.behind(stub).is_empty());
-            watched.extend(own.map(|stub| stub.range.start.0..stub.range.end.0));
+            for stub in &planner.stubs {
+                for entry in planner.behind(stub) {
+                    planner
+                        .stubs_to
+                        .entry(entry)
+                        .or_default()
+                        .push(stub.range.start.0);
+                    watched.push(stub.range.start.0..stub.range.end.0);
+                }
+            }
             planner.references = References::scan(layout, arch, watched);
         }
         Some(planner)

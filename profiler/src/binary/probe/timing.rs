@@ -7,8 +7,7 @@ use super::copies::{Copy, Handover, Role};
 use super::count::Counter;
 use super::exits::exits;
 use super::indirect::Destination;
-use super::{Enter, Plan, Planner, Site, TailCall, callers};
-use crate::binary::ElfAddress;
+use super::{Enter, Plan, Planner, Site, callers};
 use crate::binary::plt::{PltCallee, PltStub};
 
 /// How many functions a chain of tail calls is followed through by way of the PLT.
@@ -45,16 +44,13 @@ impl Planner<'_> {
                 Err(reason) => plan.untimed = Some(reason.into()),
             }
         }
-        self.add_exits(plan, &entries);
-        if !plan.tail_calls.is_empty() {
-            let stubs = self
-                .stubs
+        // A call that goes on in code with no exits of ours is seen to end where it returns to.
+        if self.add_exits(plan, &entries) {
+            let stubs = entries
                 .iter()
-                .filter(|stub| self.behind(stub).iter().any(|own| entries.contains(own)));
-            for callee in stubs
-                .map(|stub| stub.range.start.0)
-                .chain(entries.iter().copied())
-            {
+                .flat_map(|entry| self.stubs_to.get(entry))
+                .flatten();
+            for &callee in stubs.chain(&entries) {
                 plan.sites.extend(callers::return_sites(self, callee));
             }
         }
@@ -80,7 +76,9 @@ impl Planner<'_> {
         })
     }
 
-    fn add_exits(&self, plan: &mut Plan, entries: &[u64]) {
+    /// Tells whether a jump can pass a call on to code that these exits do not cover.
+    fn add_exits(&self, plan: &mut Plan, entries: &[u64]) -> bool {
+        let mut jumps_away = false;
         let mut waiting = entries.to_vec();
         let mut seen: BTreeSet<_> = waiting.iter().copied().collect();
         while let Some(entry) = waiting.pop() {
@@ -99,27 +97,24 @@ impl Planner<'_> {
             if !complete || !body.is_whole {
                 plan.untimed = Some("some of its ways out are not safe to probe".into());
             }
-            for (address, stub) in self.ways_away(&body) {
+            for stub in self.ways_away(&body) {
                 let own = stub.map(|stub| self.behind(stub)).unwrap_or_default();
                 if !own.is_empty() && seen.len() < entries.len() + MAX_FOLLOWED {
                     let implementations = own.into_iter().flat_map(|own| self.implementations(own));
                     waiting.extend(implementations.filter(|&entry| seen.insert(entry)));
                     continue;
                 }
-                let symbol = stub.and_then(|stub| match stub.callee {
-                    PltCallee::Symbol(name) => Some(name.to_owned()),
-                    PltCallee::Local(_) => None,
-                });
-                let address = ElfAddress(address);
-                plan.tail_calls.push(TailCall { address, symbol });
+                jumps_away = true;
+                if let Some(PltCallee::Symbol(name)) = stub.map(|stub| &stub.callee) {
+                    plan.tail_callees.insert((*name).to_owned());
+                }
             }
         }
-        plan.tail_calls.sort_by_key(|jump| jump.address);
-        plan.tail_calls.dedup();
+        jumps_away
     }
 
-    /// The jumps that leave a body or may, each with the stub that it goes to.
-    fn ways_away(&self, body: &Body) -> Vec<(u64, Option<&PltStub<'_>>)> {
+    /// For each jump that leaves a body or may, the stub that it goes to.
+    fn ways_away(&self, body: &Body) -> Vec<Option<&PltStub<'_>>> {
         let direct = body.live().filter_map(|(_, one)| {
             let target = one
                 .target()
@@ -130,13 +125,12 @@ impl Planner<'_> {
             let stub = self.stubs[..after]
                 .last()
                 .filter(|stub| target < stub.range.end.0);
-            Some((one.address, stub))
+            Some(stub)
         });
         let indirect = body
             .indirect
             .iter()
             .filter(|(_, to)| *to != Destination::Inside);
-        let indirect = indirect.map(|&(index, _)| (body.at(index).address, None));
-        direct.chain(indirect).collect()
+        direct.chain(indirect.map(|_| None)).collect()
     }
 }

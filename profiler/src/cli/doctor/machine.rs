@@ -77,7 +77,7 @@ fn try_plan(change: impl FnOnce(&mut Plan)) -> Result<Recorder, Obstacle> {
             pids: vec![Pid(std::process::id())],
             children: false,
         },
-        events: cycles(),
+        events: event::parse(&["cycles".to_owned()]).unwrap_or_default(),
         rate: Rate::Frequency(1),
         off_cpu: false,
         probes: Vec::new(),
@@ -96,10 +96,6 @@ fn try_plan(change: impl FnOnce(&mut Plan)) -> Result<Recorder, Obstacle> {
     })
 }
 
-fn cycles() -> Vec<event::Spec> {
-    event::parse(&["cycles".to_owned()]).unwrap_or_default()
-}
-
 fn lacking_capabilities() -> impl Iterator<Item = Finding> {
     let lacking = OPTIONAL.into_iter().filter(|&(set, ..)| !machine::has(set));
     lacking.map(|(_, name, loss)| {
@@ -109,8 +105,6 @@ fn lacking_capabilities() -> impl Iterator<Item = Finding> {
 }
 
 fn pmu() -> Finding {
-    let cycles = cycles();
-    let mut encodings = cycles.iter().flat_map(|spec| &spec.encodings);
     let devices = std::fs::read_dir("/sys/bus/event_source/devices");
     // Where even asking is forbidden, a core's PMU is the one that lists events or CPUs of its own.
     let is_listed = devices
@@ -118,7 +112,7 @@ fn pmu() -> Finding {
         .flatten()
         .flatten()
         .any(|device| device.file_name() == "cpu" || device.path().join("cpus").exists());
-    if is_listed && !encodings.all(kernel::lacks_event) {
+    if is_listed && kernel::has_pmu() {
         return Finding::ok("pmu", "hardware events can be sampled");
     }
     let obstacle = Obstacle::new(

@@ -142,11 +142,6 @@ impl Probes {
     }
 }
 
-pub fn write_json(rows: &[Row<'_>], out: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, rows)?;
-    writeln!(out)
-}
-
 pub fn write_text(rows: &[Row<'_>], out: &mut dyn Write) -> io::Result<()> {
     for rows in rows.chunk_by(|one, other| one.module == other.module) {
         let widest = |width: fn(&Row<'_>) -> usize| rows.iter().map(width).max().unwrap_or(0);

@@ -6,7 +6,7 @@ mod session;
 mod target;
 
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 pub use options::Recording;
@@ -30,10 +30,10 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<ExitCode> {
     let every = options.rotation.every;
+    let outputs = options.output.resolve()?;
     let mut request = options
         .recording
         .resolve(every.is_some(), &options.output.debug_dirs)?;
-    let outputs = options.output.resolve()?;
     request.set_output_taken(outputs.takes_stdout());
     let debug_files = DebugFiles::new(&options.output.debug_dirs);
     let rotation = Rotation::new(&options.rotation, &outputs, &debug_files)?;
@@ -44,7 +44,11 @@ pub fn run(options: Options) -> Result<ExitCode> {
         if let Some(ending) = session.record_until(next_cut)? {
             break ending;
         }
-        next_cut = next_cut.zip(every).map(|(last, every)| last + every);
+        // After a stop, a burst of empty intervals would push the real ones out of `--keep`.
+        let next = |(last, every): (Instant, Duration)| {
+            Instant::max(last + every, Instant::now() + every / 2)
+        };
+        next_cut = next_cut.zip(every).map(next);
         rotation
             .iter()
             .try_for_each(|rotation| rotation.write(session.cut()))?;

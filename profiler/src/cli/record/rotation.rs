@@ -59,7 +59,7 @@ impl Rotation {
         let (outputs, debug_files, keep) = (outputs.clone(), debug_files.clone(), options.keep);
         let writer = std::thread::spawn(move || {
             let mut symbolizer = Symbolizer::new(debug_files);
-            let mut written: VecDeque<Vec<PathBuf>> = VecDeque::new();
+            let mut written = vec![VecDeque::<PathBuf>::new(); outputs.paths().count()];
             let (mut result, mut last_second) = (Ok(()), 0);
             for (mut profile, sources) in received {
                 symbolizer.name(&mut profile, &sources);
@@ -69,15 +69,13 @@ impl Rotation {
                 if let Err(error) = std::mem::replace(&mut result, outputs.write(&profile)) {
                     notice(format_args!("{error:#}"));
                 }
-                let Some(keep) = keep.filter(|_| result.is_ok()) else {
-                    continue;
-                };
-                written.push_back(outputs.paths().cloned().collect());
-                for path in written
-                    .drain(..written.len().saturating_sub(keep as usize))
-                    .flatten()
-                {
-                    let _ = as_calling_user(|| std::fs::remove_file(path));
+                let Some(keep) = keep else { continue };
+                // Each output keeps its own, so one that fails loses none, and the others go on.
+                for (path, older) in outputs.paths().zip(&mut written) {
+                    older.extend(path.exists().then(|| path.clone()));
+                    for old in older.drain(..older.len().saturating_sub(keep as usize)) {
+                        let _ = as_calling_user(|| std::fs::remove_file(old));
+                    }
                 }
             }
             result

@@ -115,7 +115,7 @@ fn work(
                 // An idle second says nothing of the others.
                 profile
                     .warnings
-                    .retain(|warning| !warning.starts_with("no samples"));
+                    .retain(|warning| !warning.starts_with(crate::profile::NO_SAMPLES));
                 whole.add(&profile);
                 window.push_back(profile);
                 window.drain(..window.len().saturating_sub(WINDOW));

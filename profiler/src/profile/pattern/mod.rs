@@ -8,6 +8,7 @@ mod tests;
 use std::fmt;
 use std::str::FromStr;
 
+use super::file_name;
 pub use glob::matches as glob_matches;
 pub use name::{qualified_name, without_arguments, without_place};
 
@@ -83,11 +84,6 @@ impl Pattern {
         self.fit(name, true).is_some()
     }
 
-    /// Whether the pattern fits the function of this name in this file.
-    pub fn matches(&self, path: &str, name: &str) -> bool {
-        self.fit(name, self.matches_module(path)).is_some()
-    }
-
     /// How the pattern fits a name. Outside its module only the whole text can fit, as the literal
     /// name of a function that has a `:` in it.
     pub fn fit(&self, name: &str, in_module: bool) -> Option<Fit> {
@@ -154,18 +150,32 @@ impl fmt::Display for Pattern {
 /// less some version numbers (`libz.so.1`) or extensions (`libz`), or a glob for one of these.
 pub fn module_matches(spec: &str, path: &str) -> bool {
     let spec = spec.strip_prefix("./").unwrap_or(spec);
-    let file = path.rsplit('/').next().unwrap_or(path);
     let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
     if spec.contains('/') {
         return tails.chain([path]).any(|tail| glob::matches(spec, tail));
     }
+    stems(file_name(path)).any(|name| glob::matches(spec, name))
+}
+
+/// The ever longer names that a file goes by, up to its own.
+fn stems(file: &str) -> impl Iterator<Item = &str> {
     // Of the dashes, only one before a version ends a stem: `libc-2.31.so`, not `libc-client.so`.
     let ends_stem = |&(at, mark): &(usize, &str)| {
         mark == "." || file[at + 1..].starts_with(|c: char| c.is_ascii_digit())
     };
-    let stems = file.match_indices(['.', '-']).filter(ends_stem);
-    let mut names = stems.map(|(at, _)| &file[..at]).chain([file]);
-    names.any(|name| glob::matches(spec, name))
+    let ends = file.match_indices(['.', '-']).filter(ends_stem);
+    ends.map(|(at, _)| &file[..at]).chain([file])
+}
+
+/// A library's file name less its version and extension, as `libc` for `libc-2.31.so`.
+pub fn without_version(file: &str) -> &str {
+    let is_version = |rest: &str| rest.chars().all(|c| c.is_ascii_digit() || ".-".contains(c));
+    let Some((name, _)) = file.split_once(".so") else {
+        return file;
+    };
+    stems(name)
+        .find(|stem| is_version(&name[stem.len()..]))
+        .unwrap_or(name)
 }
 
 /// The position of the first lone `:` outside brackets.

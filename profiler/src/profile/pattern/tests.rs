@@ -1,3 +1,5 @@
+//! Patterns against names as compilers write them.
+
 use super::*;
 
 fn pattern(text: &str) -> Pattern {
@@ -29,8 +31,9 @@ fn an_address_names_its_module() {
     let parsed = pattern("libstdc++.so.6+0x00A1b0");
     assert_eq!(parsed.module(), Some("libstdc++.so.6"));
     assert_eq!(parsed.address(), Some(0xa1b0));
-    assert!(parsed.matches("/lib/libstdc++.so.6.0.33", "libstdc++.so.6.0.33+0xa1b0"));
-    assert!(!parsed.matches("/lib/libm.so.6", "libm.so.6+0xa1b0"));
+    assert!(parsed.matches_module("/lib/libstdc++.so.6.0.33"));
+    assert!(parsed.matches_name("libstdc++.so.6.0.33+0xa1b0"));
+    assert!(!parsed.matches_module("/lib/libm.so.6"));
 }
 
 #[test]
@@ -78,8 +81,12 @@ fn a_name_matches_with_or_without_its_trimmings() {
 
 #[test]
 fn the_literal_name_is_tried_first() {
-    assert!(pattern("type:.eq.main.T").matches("/bin/app", "type:.eq.main.T"));
-    assert!(!pattern("libc:malloc").matches("/bin/app", "malloc"));
+    let in_another_module = |text, name| pattern(text).fit(name, false);
+    assert_eq!(
+        in_another_module("type:.eq.main.T", "type:.eq.main.T"),
+        Some(Fit::Full)
+    );
+    assert_eq!(in_another_module("libc:malloc", "malloc"), None);
 }
 
 #[test]

@@ -158,13 +158,8 @@ impl Resolver {
             modules: [module].into(),
         };
         only.read(modules, &self.debug_files, |_, files| {
-            let function = |&offset: &u64| {
-                files
-                    .first()?
-                    .catalog
-                    .function_around(crate::binary::FileOffset(offset))
-            };
-            offsets.iter().map(function).collect()
+            let offsets = offsets.iter().copied().map(crate::binary::FileOffset);
+            (files.first()).map_or(Vec::new(), |file| file.catalog.functions_around(offsets))
         })
     }
 
@@ -311,12 +306,11 @@ impl Resolver {
             }
         }
         if choice.roles.contains(&Role::Time) || choice.roles.contains(&Role::During) {
-            for symbol in plan
-                .tail_calls
-                .iter()
-                .filter_map(|call| call.symbol.clone())
-            {
-                self.tail_calls.entry(symbol).or_default().insert(number);
+            for symbol in &plan.tail_callees {
+                self.tail_calls
+                    .entry(symbol.clone())
+                    .or_default()
+                    .insert(number);
             }
         }
         Ok(())
@@ -387,7 +381,7 @@ fn describe(
     selection: &functions::Selection,
     files: &[functions::Module<'_, '_>],
 ) -> Option<String> {
-    let name = |&at: &usize| files[at].path.rsplit('/').next().unwrap_or_default();
+    let name = |&at: &usize| crate::profile::file_name(files[at].path);
     let is_plain = matches!(&selection.matched[..], [(at, one)] if one.len() == 1 && (files[*at].is_executable || pattern.module().is_some()));
     let matched: Vec<_> = selection
         .matched

@@ -42,6 +42,10 @@ impl Diff<'_> {
 
     /// Whether a node's total changed by more than noise.
     pub(super) fn node_changed(&self, node: &Node, before: u64) -> bool {
+        if self.sides[1].event.is_none() {
+            // Counts have no noise.
+            return node.total != before;
+        }
         let metric = self.stack_metric();
         let [was, is] =
             [(0, before), (1, node.total)].map(|(at, w)| self.sides[at].estimate(w, metric));

@@ -232,11 +232,7 @@ fn mapping(id: u64, module: &Module, strings: &mut Strings) -> proto::Mapping {
         ModuleKind::Executable | ModuleKind::Library => (id << 40, (id << 40) + (1 << 39)),
         _ => (0, u64::MAX),
     };
-    let build_id: String = module
-        .build_id
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
+    let build_id = crate::profile::hex(&module.build_id);
     proto::Mapping {
         id,
         memory_start,

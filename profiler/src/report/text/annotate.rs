@@ -5,29 +5,38 @@ use hashbrown::HashSet;
 use super::Page;
 use super::page::Style;
 use super::table::{Row, Table};
+use crate::profile::FunctionId;
 use crate::report::Report;
 
 /// A line with this share of its function stands out.
 const HOT: f64 = 0.1;
 
-pub fn write(report: &Report<'_>, page: &mut Page) {
-    let (profile, patterns) = (report.profile, &report.settings.annotate);
+/// The functions to show. A profile with no samples has none.
+pub fn functions(report: &Report<'_>) -> Vec<FunctionId> {
+    let patterns = &report.settings.annotate;
     let wanted: HashSet<_> = patterns
         .iter()
-        .flat_map(|one| profile.matching(one))
+        .flat_map(|one| report.profile.matching(one))
         .collect();
-    let Some(event) = report.event().filter(|_| !wanted.is_empty()) else {
-        return;
-    };
+    if wanted.is_empty() || report.event().is_none() {
+        return Vec::new();
+    }
     let mut functions = report.ranked();
     functions.retain(|id| wanted.contains(id));
     functions.truncate(report.settings.rows().max(patterns.len()));
+    functions
+}
+
+pub fn write(report: &Report<'_>, functions: &[FunctionId], page: &mut Page) {
+    let Some(event) = report.event().filter(|_| !functions.is_empty()) else {
+        return;
+    };
     let summary = report.summary.event(event);
     for (&id, listing) in functions
         .iter()
-        .zip(report.listings(&functions, event, usize::MAX))
+        .zip(report.listings(functions, event, usize::MAX))
     {
-        let function = profile.function(id);
+        let function = report.profile.function(id);
         page.heading(&function.name);
         match &function.file {
             _ if listing.lines.is_empty() => {

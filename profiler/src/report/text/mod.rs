@@ -24,8 +24,9 @@ pub fn write(report: &Report<'_>, terminal: Terminal, out: &mut dyn Write) -> io
     if let Some(note) = report.filter_note() {
         page.note(&note);
     }
+    let annotated = annotate::functions(report);
     match report.settings.view {
-        View::Flat if !report.settings.annotate.is_empty() => {}
+        View::Flat if !annotated.is_empty() => {}
         View::Flat => {
             flat::write(report, &mut page);
             for event in report
@@ -42,7 +43,7 @@ pub fn write(report: &Report<'_>, terminal: Terminal, out: &mut dyn Write) -> io
         View::Threads => groups::write_threads(report, &mut page),
     }
     page.footnotes();
-    annotate::write(report, &mut page);
+    annotate::write(report, &annotated, &mut page);
     for (at, line) in report.profile.programmed().enumerate() {
         if at == 0 {
             page.gap();

@@ -151,7 +151,11 @@ impl Table {
             } else {
                 title + " "
             };
-            line += &format!("{title}{}{:GAP$}", rule.repeat(width - title.width()), "");
+            line += &format!(
+                "{title}{}{:GAP$}",
+                rule.repeat(width.saturating_sub(title.width())),
+                ""
+            );
         }
         if !line.trim().is_empty() {
             page.line(Style::Faint, &line);

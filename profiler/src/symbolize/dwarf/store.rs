@@ -6,20 +6,11 @@ use std::fs::File;
 use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
 use typed_arena::Arena;
 
+use crate::binary::UNUSED_DWARF;
 use crate::binary::{Elf, StoredSection};
 use crate::kernel::sys::MappedFile;
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
-
-/// Sections that say nothing of functions and lines, and so are never inflated.
-const UNUSED: [SectionId; 6] = [
-    SectionId::DebugLoc,
-    SectionId::DebugLocLists,
-    SectionId::DebugMacinfo,
-    SectionId::DebugMacro,
-    SectionId::DebugNames,
-    SectionId::DebugTypes,
-];
 
 /// Owns the files and the inflated sections that readers borrow.
 #[derive(Default)]
@@ -40,7 +31,7 @@ impl Store {
         wanted: impl Fn(SectionId) -> bool,
     ) -> anyhow::Result<DwarfSections<Reader<'a>>> {
         DwarfSections::load(|id| {
-            if UNUSED.contains(&id) || !wanted(id) {
+            if UNUSED_DWARF.contains(&id) || !wanted(id) {
                 return Ok(Reader::default());
             }
             self.section(elf, id.name())

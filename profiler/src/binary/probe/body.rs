@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use ebprof_ebpf::probe::Cookie;
+use smallvec::SmallVec;
 
 use super::indirect::Destination;
 use super::instruction::{Flow, Instruction, Kind, StackEffect};
@@ -35,6 +36,9 @@ pub enum Depth {
     Unknown,
 }
 
+/// The instructions on one side of another. Few have more than two.
+pub type Neighbours = SmallVec<[usize; 2]>;
+
 /// An instruction in its place.
 pub struct Node {
     pub instruction: Instruction,
@@ -45,7 +49,7 @@ pub struct Node {
     /// Whether the link register has kept its value since the entry.
     link_intact: bool,
     /// The live instructions that lead directly to it.
-    pub sources: Vec<usize>,
+    pub sources: Neighbours,
 }
 
 /// A function's code. Instructions are named by their positions in `nodes`.
@@ -226,7 +230,7 @@ impl Body {
                     live: false,
                     depth: Depth::Unknown,
                     link_intact: false,
-                    sources: Vec::new(),
+                    sources: Neighbours::new(),
                 }
             }));
         // What is not reached in a gap may be another function.

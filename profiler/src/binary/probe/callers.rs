@@ -1,5 +1,6 @@
 //! Sites in a function's callers: before a call of a leaf, and after a call that ends elsewhere.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::body::{Body, Reach};
@@ -13,6 +14,11 @@ use crate::binary::layout::Owner;
 pub const MAX_LEAF_CALLS: usize = 32;
 /// How many places a function may return to that is timed there.
 const MAX_RETURNS: usize = 256;
+/// How many instructions of callers stay decoded, at about 100 bytes each.
+const MAX_KEPT_INSTRUCTIONS: usize = 100_000;
+
+/// The functions that were decoded for their calls, by entry, and how many instructions they have.
+pub type Kept = (HashMap<u64, Option<Rc<Body>>>, usize);
 
 /// What a reference turns out to be.
 enum Source {
@@ -42,7 +48,7 @@ pub fn call_sites(planner: &Planner<'_>, entry: u64, returns: bool) -> Option<Ve
             Flow::Call(_) if returns => {
                 let counter = Counter::new(planner, &body, false);
                 let after = body.next(index).filter(|&after| {
-                    body.nodes[after].sources == [index] && !counter.is_open(after)
+                    body.nodes[after].sources[..] == [index] && !counter.is_open(after)
                 })?;
                 planner.site(&body, counter.site_for(after)?, None)?
             }
@@ -54,14 +60,17 @@ pub fn call_sites(planner: &Planner<'_>, entry: u64, returns: bool) -> Option<Ve
     (!sites.is_empty()).then_some(sites)
 }
 
-/// Exits at the places that direct calls of an address return to. The return address is still
-/// where it was, so they are checked like any other.
-pub fn return_sites(planner: &Planner<'_>, callee: u64) -> Vec<Site> {
-    let references = planner.references.to(callee);
-    if references.len() > MAX_RETURNS {
-        return Vec::new();
-    }
-    let sites = references.iter().filter_map(|&reference| {
+/// Exits at the places that direct calls of these addresses return to, each with the number that its
+/// address came with. The return address is still where it was, so they are checked like any other.
+pub fn return_sites(planner: &Planner<'_>, callees: &[(usize, u64)]) -> Vec<(usize, Site)> {
+    let calls = callees.iter().map(|&(number, callee)| (number, planner.references.to(callee)));
+    let calls = calls.filter(|(_, references)| references.len() <= MAX_RETURNS);
+    let mut calls: Vec<_> = calls
+        .flat_map(|(number, references)| references.iter().map(move |&one| (number, one)))
+        .collect();
+    // So that each caller is decoded once.
+    calls.sort_by_key(|(_, reference)| reference.source);
+    let sites = calls.into_iter().filter_map(|(number, reference)| {
         let Source::Instruction(body, call) = source(planner, reference) else {
             return None;
         };
@@ -76,10 +85,10 @@ pub fn return_sites(planner: &Planner<'_>, callee: u64) -> Vec<Site> {
         let mut frame = body.frame_at_depth(0);
         frame.cfa_offset = 0;
         let site = planner.site(&body, later.unwrap_or(after), Some(frame))?;
-        Some(Site {
+        Some((number, Site {
             exits: true,
             ..site
-        })
+        }))
     });
     sites.collect()
 }
@@ -124,7 +133,14 @@ fn body_around(planner: &Planner<'_>, address: u64) -> Option<Rc<Body>> {
     if !matches!(owner, Owner::Function | Owner::Cold) && !named {
         return None;
     }
-    let mut callers = planner.callers.borrow_mut();
-    let decode = || Body::decode(planner, range.start, Reach::Own).map(Rc::new);
-    callers.entry(range.start).or_insert_with(decode).clone()
+    let (bodies, instructions) = &mut *planner.callers.borrow_mut();
+    if *instructions > MAX_KEPT_INSTRUCTIONS {
+        (*bodies, *instructions) = Default::default();
+    }
+    let decode = || {
+        let body = Body::decode(planner, range.start, Reach::Own)?;
+        *instructions += body.nodes.len();
+        Some(Rc::new(body))
+    };
+    bodies.entry(range.start).or_insert_with(decode).clone()
 }

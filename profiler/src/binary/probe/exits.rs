@@ -1,10 +1,11 @@
 //! Finds instructions of which one runs just before each return.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use ebprof_ebpf::probe::{Condition, Cookie};
 
-use super::body::Body;
+use super::body::{Body, Neighbours};
 use super::indirect::Destination;
 use super::instruction::{Flow, Kind, StackEffect};
 use super::{Cost, Frame, Planner, Register, x86_64};
@@ -44,16 +45,13 @@ pub fn exits(planner: &Planner<'_>, body: &Body) -> (Vec<Exit>, bool) {
         .flat_map(|(_, cases)| cases)
         .copied()
         .collect();
-    let looping = if may_move {
-        loops(body, &tables)
-    } else {
-        Vec::new()
-    };
+    let looping = LazyCell::new(|| loops(body, &tables));
+    let is_looping = |index: usize| looping[index];
     let (mut exits, mut complete) = (Vec::new(), true);
     for (index, _) in body.live().filter(|(_, one)| one.flow == Flow::Return) {
         let mut search = Search {
             body,
-            looping: &looping,
+            is_looping: &is_looping,
             cases: &cases,
             steps: if may_move { MAX_STEPS } else { 1 },
         };
@@ -68,7 +66,7 @@ pub fn exits(planner: &Planner<'_>, body: &Body) -> (Vec<Exit>, bool) {
 /// A walk back from one return.
 struct Search<'a> {
     body: &'a Body,
-    looping: &'a [bool],
+    is_looping: &'a dyn Fn(usize) -> bool,
     /// Where jump tables lead.
     cases: &'a HashSet<usize>,
     steps: usize,
@@ -114,7 +112,7 @@ impl Search<'_> {
         };
         let jumps = branch.target() == Some(self.body.at(later.index).address);
         let condition = Some(if jumps { taken } else { taken.negated() });
-        let is_cheap = self.body.cost(index) == Some(Cost::Emulated) && !self.looping[index];
+        let is_cheap = self.body.cost(index) == Some(Cost::Emulated) && !(self.is_looping)(index);
         is_cheap.then_some(Exit {
             index,
             condition,
@@ -131,7 +129,7 @@ fn loops(body: &Body, tables: &[(usize, Vec<usize>)]) -> Vec<bool> {
     for (jump, cases) in tables {
         cases.iter().for_each(|&case| sources[case].push(*jump));
     }
-    let mut later = vec![Vec::new(); count];
+    let mut later = vec![Neighbours::new(); count];
     for (index, sources) in sources.iter().enumerate() {
         sources.iter().for_each(|&source| later[source].push(index));
     }
@@ -147,8 +145,9 @@ fn loops(body: &Body, tables: &[(usize, Vec<usize>)]) -> Vec<bool> {
         }
     }
     let (mut placed, mut looping) = (vec![false; count], vec![false; count]);
+    let mut waiting = Vec::new();
     for root in finished.into_iter().rev() {
-        let mut waiting = vec![root];
+        waiting.push(root);
         while let Some(index) = waiting.pop() {
             if std::mem::replace(&mut placed[index], true) {
                 continue;

@@ -144,12 +144,13 @@ pub fn plan(
     let Some(planner) = Planner::new(catalog.layout(), requests, options) else {
         return vec![Err(Unprobeable::Architecture); requests.len()];
     };
-    let plans = requests.iter().map(|&request| {
-        let mut plan = planner.plan(request)?;
-        if catalog.is_inlined(request.function) {
+    let mut plans = planner.plan_all(requests);
+    for (plan, request) in plans.iter_mut().zip(requests) {
+        if let Ok(plan) = plan
+            && catalog.is_inlined(request.function)
+        {
             plan.note(planner::INLINED);
         }
-        Ok(plan)
-    });
-    plans.collect()
+    }
+    plans
 }

@@ -2,7 +2,6 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::rc::Rc;
 
 use super::body::{Body, Reach};
 use super::copies::{Copy, Handover, Role, handovers};
@@ -30,8 +29,7 @@ pub struct Planner<'a> {
     pub stubs: Vec<PltStub<'a>>,
     /// The starts of those that lead to a function of this same file, by its entry.
     pub stubs_to: HashMap<u64, Vec<u64>>,
-    /// Functions that were decoded for their calls, by entry.
-    pub callers: RefCell<HashMap<u64, Option<Rc<Body>>>>,
+    pub callers: RefCell<callers::Kept>,
     /// The entries of all the functions that are to be counted but not timed.
     counted: HashSet<u64>,
     escaping: OnceCell<HashSet<u64>>,
@@ -84,7 +82,24 @@ impl<'a> Planner<'a> {
         Some(planner)
     }
 
-    pub fn plan(&self, request: Request<'_>) -> Result<Plan, Unprobeable> {
+    /// The plans of the requests that it was made for.
+    pub fn plan_all(&self, requests: &[Request<'_>]) -> Vec<Result<Plan, Unprobeable>> {
+        let mut callees = Vec::new();
+        let plan = |(number, &request)| {
+            let (plan, addresses) = self.plan(request)?;
+            callees.extend(addresses.into_iter().map(|address| (number, address)));
+            Ok(plan)
+        };
+        let mut plans: Vec<Result<Plan, _>> = requests.iter().enumerate().map(plan).collect();
+        for (number, site) in callers::return_sites(self, &callees) {
+            plans[number].iter_mut().for_each(|plan| plan.sites.push(site));
+        }
+        plans.iter_mut().flatten().for_each(Plan::merge_sites);
+        plans
+    }
+
+    /// A plan, and the addresses whose calls it has yet to get return sites for.
+    fn plan(&self, request: Request<'_>) -> Result<(Plan, Vec<u64>), Unprobeable> {
         let copies = self.copies(request.function);
         let first = copies.first().ok_or(Unprobeable::UnknownImplementation)?;
         let mut plan = Plan {
@@ -141,11 +156,8 @@ impl<'a> Planner<'a> {
         if entered.is_empty() {
             return Err(Unprobeable::NoSafeSite);
         }
-        if request.timed {
-            self.add_timing(&mut plan, &copies, &counters, &entered, &handovers);
-        }
-        plan.merge_sites();
-        Ok(plan)
+        let callees = (request.timed).then(|| self.add_timing(&mut plan, &copies, &counters, &entered, &handovers));
+        Ok((plan, callees.unwrap_or_default()))
     }
 
     /// A site with no role yet.
@@ -190,7 +202,7 @@ impl<'a> Planner<'a> {
         let (body, index) = (counter.body, handover.instruction);
         let mut sites = if handover.by_call {
             let joins = |&before: &usize| {
-                body.nodes[before + 1].sources == [before] && !counter.is_open(before + 1)
+                body.nodes[before + 1].sources[..] == [before] && !counter.is_open(before + 1)
             };
             let mut run = [index]
                 .into_iter()

@@ -7,14 +7,15 @@ use super::copies::{Copy, Handover, Role};
 use super::count::Counter;
 use super::exits::exits;
 use super::indirect::Destination;
-use super::{Enter, Plan, Planner, Site, callers};
+use super::{Enter, Plan, Planner, Site};
 use crate::binary::plt::{PltCallee, PltStub};
 
 /// How many functions a chain of tail calls is followed through by way of the PLT.
 const MAX_FOLLOWED: usize = 32;
 
 impl Planner<'_> {
-    /// `entered` are the positions of the copies that calls may begin in.
+    /// `entered` are the positions of the copies that calls may begin in. Gives the addresses whose
+    /// calls are also to end where they return to.
     pub fn add_timing(
         &self,
         plan: &mut Plan,
@@ -22,7 +23,7 @@ impl Planner<'_> {
         counters: &[Counter<'_>],
         entered: &[usize],
         handovers: &[Handover],
-    ) {
+    ) -> Vec<u64> {
         let mut entries = Vec::new();
         for &position in entered {
             // A call that runs through two copies is timed in one. After a jump both have the same
@@ -44,16 +45,11 @@ impl Planner<'_> {
                 Err(reason) => plan.untimed = Some(reason.into()),
             }
         }
-        // A call that goes on in code with no exits of ours is seen to end where it returns to.
-        if self.add_exits(plan, &entries) {
-            let stubs = entries
-                .iter()
-                .flat_map(|entry| self.stubs_to.get(entry))
-                .flatten();
-            for &callee in stubs.chain(&entries) {
-                plan.sites.extend(callers::return_sites(self, callee));
-            }
+        if !self.add_exits(plan, &entries) {
+            return Vec::new();
         }
+        let stubs = entries.iter().flat_map(|entry| self.stubs_to.get(entry)).flatten();
+        stubs.chain(&entries).copied().collect()
     }
 
     fn entry_site(&self, counter: &Counter<'_>) -> Result<Site, &'static str> {

@@ -39,18 +39,14 @@ pub fn decode(code: &[u8], address: u64) -> Option<Instruction> {
 /// Reports the end and the target of all that looks like a far-reaching direct call or jump, at
 /// every byte, so that no such instruction is missed whatever surrounds it.
 pub fn scan_transfers(code: &[u8], address: u64, mut found: impl FnMut(u64, u64)) {
-    let mut at = 0;
-    while at + 5 <= code.len() {
-        let byte = code[at];
-        if byte & 0xfe == 0xe8 || (byte & 0xf0 == 0x80 && at > 0 && code[at - 1] == 0x0f) {
-            let distance = [code[at + 1], code[at + 2], code[at + 3], code[at + 4]];
-            let end = address + at as u64 + 5;
-            found(
-                end,
-                end.wrapping_add_signed(i32::from_le_bytes(distance).into()),
-            );
-        }
-        at += 1;
+    for at in memchr::memchr3_iter(0xe8, 0xe9, 0x0f, code) {
+        let (length, distance) = match code[at..] {
+            [0xe8 | 0xe9, a, b, c, d, ..] => (5, [a, b, c, d]),
+            [0x0f, 0x80..=0x8f, a, b, c, d, ..] => (6, [a, b, c, d]),
+            _ => continue,
+        };
+        let end = address + at as u64 + length;
+        found(end, end.wrapping_add_signed(i32::from_le_bytes(distance).into()));
     }
 }
 

@@ -156,9 +156,14 @@ fn sample(target: &Process) -> Recorded {
 }
 
 fn sample_pid(pid: &str, options: &[&dyn AsRef<OsStr>]) -> Recorded {
+    sample_for(pid, options, 30)
+}
+
+/// Records so many hundredths of a second of CPU time.
+fn sample_for(pid: &str, options: &[&dyn AsRef<OsStr>], ticks: u64) -> Recorded {
     let usual: [&dyn AsRef<OsStr>; 6] = [&"-F", &"999", &"--budget", &"off", &"--pid", &pid];
     let recording = Recording::start(&[&usual, options].concat());
-    wait_for_cpu(pid, 30);
+    wait_for_cpu(pid, ticks);
     recording.stop()
 }
 

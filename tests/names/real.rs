@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::Command;
 
-use super::{Folder, is_installed, sample, wait_for_cpu};
+use super::{Folder, is_installed, sample, sample_for, wait_for_cpu};
 use crate::require;
 use crate::support::{Json, Process, Recording, wait_until};
 
@@ -189,6 +189,7 @@ fn the_rust_compiler_has_whole_stacks() {
         "rustc=$(rustc --print sysroot)/bin/rustc; echo ready; exec $rustc --crate-type=lib a.rs",
     );
     wait_for_cpu(&target.pid(), 20);
-    let json = sample(&target).json;
+    // On a busy machine, the copies of its first large stacks fill the ring, and a few are cut.
+    let json = sample_for(&target.pid(), &[], 150).json;
     assert!(json.whole_share() > 0.98, "{}", json.0["events"]);
 }

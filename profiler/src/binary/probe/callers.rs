@@ -63,7 +63,9 @@ pub fn call_sites(planner: &Planner<'_>, entry: u64, returns: bool) -> Option<Ve
 /// Exits at the places that direct calls of these addresses return to, each with the number that its
 /// address came with. The return address is still where it was, so they are checked like any other.
 pub fn return_sites(planner: &Planner<'_>, callees: &[(usize, u64)]) -> Vec<(usize, Site)> {
-    let calls = callees.iter().map(|&(number, callee)| (number, planner.references.to(callee)));
+    let calls = callees
+        .iter()
+        .map(|&(number, callee)| (number, planner.references.to(callee)));
     let calls = calls.filter(|(_, references)| references.len() <= MAX_RETURNS);
     let mut calls: Vec<_> = calls
         .flat_map(|(number, references)| references.iter().map(move |&one| (number, one)))
@@ -85,10 +87,13 @@ pub fn return_sites(planner: &Planner<'_>, callees: &[(usize, u64)]) -> Vec<(usi
         let mut frame = body.frame_at_depth(0);
         frame.cfa_offset = 0;
         let site = planner.site(&body, later.unwrap_or(after), Some(frame))?;
-        Some((number, Site {
-            exits: true,
-            ..site
-        }))
+        Some((
+            number,
+            Site {
+                exits: true,
+                ..site
+            },
+        ))
     });
     sites.collect()
 }

@@ -92,7 +92,9 @@ impl<'a> Planner<'a> {
         };
         let mut plans: Vec<Result<Plan, _>> = requests.iter().enumerate().map(plan).collect();
         for (number, site) in callers::return_sites(self, &callees) {
-            plans[number].iter_mut().for_each(|plan| plan.sites.push(site));
+            plans[number]
+                .iter_mut()
+                .for_each(|plan| plan.sites.push(site));
         }
         plans.iter_mut().flatten().for_each(Plan::merge_sites);
         plans
@@ -156,7 +158,8 @@ impl<'a> Planner<'a> {
         if entered.is_empty() {
             return Err(Unprobeable::NoSafeSite);
         }
-        let callees = (request.timed).then(|| self.add_timing(&mut plan, &copies, &counters, &entered, &handovers));
+        let callees = (request.timed)
+            .then(|| self.add_timing(&mut plan, &copies, &counters, &entered, &handovers));
         Ok((plan, callees.unwrap_or_default()))
     }
 

@@ -48,7 +48,10 @@ impl Planner<'_> {
         if !self.add_exits(plan, &entries) {
             return Vec::new();
         }
-        let stubs = entries.iter().flat_map(|entry| self.stubs_to.get(entry)).flatten();
+        let stubs = entries
+            .iter()
+            .flat_map(|entry| self.stubs_to.get(entry))
+            .flatten();
         stubs.chain(&entries).copied().collect()
     }
 

@@ -46,7 +46,10 @@ pub fn scan_transfers(code: &[u8], address: u64, mut found: impl FnMut(u64, u64)
             _ => continue,
         };
         let end = address + at as u64 + length;
-        found(end, end.wrapping_add_signed(i32::from_le_bytes(distance).into()));
+        found(
+            end,
+            end.wrapping_add_signed(i32::from_le_bytes(distance).into()),
+        );
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::Command;
 
-use super::{Folder, is_installed, sample, sample_for, wait_for_cpu};
+use super::{Folder, is_installed, sample_for, wait_for_cpu};
 use crate::require;
 use crate::support::{Json, Process, Recording, wait_until};
 

@@ -1,5 +1,6 @@
 //! One profile for each interval.
 
+use std::assert_matches;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -75,7 +76,7 @@ fn a_count_that_began_late_is_exact_in_the_intervals_after() {
         json.find("direct")?["calls_exact"].as_bool()
     });
     let exactness: Vec<_> = exactness.collect();
-    assert!(matches!(exactness[..], [false, .., true]), "{exactness:?}");
+    assert_matches!(exactness[..], [false, .., true]);
 }
 
 #[test]

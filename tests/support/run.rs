@@ -51,8 +51,8 @@ impl From<std::process::Output> for Outcome {
     fn from(output: std::process::Output) -> Self {
         Self {
             status: output.status.code(),
-            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+            stdout: String::from_utf8_lossy_owned(output.stdout),
+            stderr: String::from_utf8_lossy_owned(output.stderr),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Builds the BPF objects. They are checked in, so that installing ebprof needs only stable Rust.
 
+use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -9,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 use crate::{host, packages, toolchain};
 
 const LINKER_VERSION: &str = "0.13.0";
-/// The LLVM of the project's Rust version, whose bitcode the linker must read.
-const LLVM: &str = "22";
+/// For the LLVM of the project's Rust version, whose bitcode the linker must read.
+const LINKER_FEATURE: &str = "llvm-23";
 const TARGET: &str = "bpfel-unknown-none";
 
 #[derive(clap::Args)]
@@ -21,17 +23,18 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let llvm = PathBuf::from(format!("/usr/lib/llvm-{LLVM}/bin"));
-    install_linker(&llvm)?;
+    let linker = linker()?;
+    let libraries = host::output(Command::new("rustc").args(["--print", "target-libdir"]))?;
+    let objcopy = Path::new(libraries.trim_end()).with_file_name("bin/rust-objcopy");
     for arch in ["x86_64", "aarch64"] {
         let folder = Path::new("target/bpf-programs").join(arch);
         if options.check {
-            host::run(cargo("clippy", arch, &folder)?.args(["--", "-D", "warnings"]))?;
+            host::run(cargo("clippy", arch, &folder, &linker)?.args(["--", "-D", "warnings"]))?;
         }
-        host::run(&mut cargo("build", arch, &folder)?)?;
+        host::run(&mut cargo("build", arch, &folder, &linker)?)?;
         // The linker makes BTF out of DWARF, which is of no use after that.
         let built = folder.join("stripped.o");
-        let mut strip = Command::new(llvm.join("llvm-objcopy"));
+        let mut strip = Command::new(&objcopy);
         host::run(
             strip
                 .arg("--strip-debug")
@@ -48,40 +51,38 @@ pub fn run(options: Options) -> Result<()> {
     Ok(())
 }
 
-fn install_linker(llvm: &Path) -> Result<()> {
-    packages::install("the BPF linker", &[&format!("llvm-{LLVM}-dev")])?;
-    let version = host::output(Command::new("bpf-linker").arg("--version"));
-    if version.is_ok_and(|version| version.contains(LINKER_VERSION)) {
-        return Ok(());
-    }
-    packages::confirm("bpf-linker with cargo")?;
-    let inherited = env::var_os("PATH").unwrap_or_default();
-    let mut install = crate::cargo::command();
-    install.env(
-        "PATH",
-        env::join_paths(
-            [llvm.to_owned()]
-                .into_iter()
-                .chain(env::split_paths(&inherited)),
-        )?,
-    );
-    install.args([
-        "install",
-        "bpf-linker",
-        "--locked",
-        "--version",
-        LINKER_VERSION,
-    ]);
-    host::run(install.args([
-        "--no-default-features",
-        "--features",
-        &format!("llvm-{LLVM}"),
-    ]))
+/// Builds bpf-linker on the compiler's own LLVM, which is newer than Debian's.
+fn linker() -> Result<PathBuf> {
+    let files = fs::read_dir(toolchain::sysroot()?.join("lib"))?.flatten();
+    let is_llvm = |file: &fs::DirEntry| file.file_name().as_bytes().starts_with(b"libLLVM.so");
+    let llvm = { files }
+        .find(is_llvm)
+        .context("the toolchain has no libLLVM")?;
+    let recipe = format!("{LINKER_VERSION} {}", llvm.path().display());
+    let prefix = host::cached("bpf-linker", &recipe, |prefix| {
+        packages::confirm("bpf-linker with cargo")?;
+        fs::create_dir(prefix.join("lib"))?;
+        for name in [llvm.file_name(), "libLLVM.so".into()] {
+            symlink(llvm.path(), prefix.join("lib").join(name))?;
+        }
+        let mut install = crate::cargo::command();
+        install.args(["install", "--quiet", "--locked", "--no-default-features"]);
+        install.args([
+            "bpf-linker",
+            "--version",
+            LINKER_VERSION,
+            "--features",
+            LINKER_FEATURE,
+        ]);
+        host::run(install.arg("--root").arg(prefix).env("LLVM_PREFIX", prefix))
+    })?;
+    Ok(prefix.join("bin/bpf-linker"))
 }
 
-fn cargo(verb: &str, arch: &str, folder: &Path) -> Result<Command> {
+fn cargo(verb: &str, arch: &str, folder: &Path, linker: &Path) -> Result<Command> {
     let mut flags = vec![
         format!("--cfg=bpf_target_arch=\"{arch}\""),
+        format!("-Clinker={}", linker.display()),
         "-Cdebuginfo=2".to_owned(),
         "-Clink-arg=--btf".to_owned(),
         "-Ctarget-cpu=v3".to_owned(),
@@ -89,17 +90,16 @@ fn cargo(verb: &str, arch: &str, folder: &Path) -> Result<Command> {
     // BTF names source files. No name may depend on the machine.
     let remap = |from: &Path, to: &str| format!("--remap-path-prefix={}={to}", from.display());
     flags.push(remap(host::workspace(), "."));
-    flags.push(remap(
-        &toolchain::sysroot()?.join("lib/rustlib/src/rust"),
-        "rust",
-    ));
+    flags.push(remap(&toolchain::add_source()?, "rust"));
     flags.extend(
         crate_folders()?
             .iter()
             .map(|folder| remap(folder, "crates")),
     );
 
-    let mut cargo = toolchain::cargo()?;
+    let mut cargo = crate::cargo::command();
+    // The target has no standard library of its own, and building one is not yet stable.
+    cargo.env("RUSTC_BOOTSTRAP", "1");
     cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     cargo.args([
         verb,

@@ -9,15 +9,10 @@ use serde_json::Value;
 use crate::vm::Arch;
 use crate::{host, packages, toolchain};
 
-/// The cargo that runs this task.
+/// The cargo that runs this task, not told of this task's own package. Build scripts that watch those
+/// variables would run again whenever one build goes through a task and the next does not.
 pub fn command() -> Command {
-    command_at(env!("CARGO"))
-}
-
-/// A cargo that is not told of this task's own package. Build scripts that watch those variables
-/// would run again whenever one build goes through a task and the next does not.
-pub fn command_at(path: impl AsRef<std::ffi::OsStr>) -> Command {
-    let mut cargo = Command::new(path);
+    let mut cargo = Command::new(env!("CARGO"));
     for (name, _) in std::env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"]
             .iter()
@@ -39,14 +34,12 @@ pub fn for_arch(arch: Arch) -> Result<Command> {
     let libc = format!("libc6-dev-{}-cross", arch.debian());
     packages::install("cross-building", &[&compiler, &libc])?;
     let target = format!("{machine}-unknown-linux-gnu");
-    let mut cargo = toolchain::cargo()?;
-    cargo.arg("-Zbuild-std");
+    toolchain::add_target(&target)?;
+    let mut cargo = command();
     cargo.arg(format!(
         "--config=target.{target}.linker='{machine}-linux-gnu-gcc'"
     ));
     cargo.env("CARGO_BUILD_TARGET", target);
-    // Another toolchain in the same folder would make the usual one rebuild its build scripts.
-    cargo.env("CARGO_TARGET_DIR", host::workspace().join("target/cross"));
     Ok(cargo)
 }
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use crate::{cargo, host, packages};
+use crate::{cargo, host, packages, toolchain};
 
 pub fn run() -> Result<()> {
     packages::install(
@@ -57,9 +57,7 @@ fn go() -> Result<()> {
 }
 
 fn javascript() -> Result<()> {
-    if !host::succeeds(Command::new("npx").arg("--version")) {
-        packages::install("the JavaScript linters", &["npm"])?;
-    }
+    toolchain::check_node()?;
     let npx = |package, program| {
         let mut npx = Command::new("npx");
         npx.args(["--yes", "--package", package, program]);
@@ -74,10 +72,10 @@ fn javascript() -> Result<()> {
         "--target",
         "es2022",
     ];
-    host::run(npx("typescript@5.9.3", "tsc").args(strictly).args(&scripts))?;
+    host::run(npx("typescript@7.1.2", "tsc").args(strictly).args(&scripts))?;
     // The page's scripts share one scope, which only the type checker sees whole.
     let rules = ["--deny-warnings", "--allow=no-unused-vars"];
-    host::run(npx("oxlint@1.14.0", "oxlint").args(rules).args(&scripts))
+    host::run(npx("oxlint@1.101.0", "oxlint").args(rules).args(&scripts))
 }
 
 fn shell() -> Result<()> {

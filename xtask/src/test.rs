@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{cargo, host, packages};
+use crate::{cargo, host, packages, toolchain};
 
 /// What the tests need. Guests have a shorter list of their own.
 const PACKAGES: &[&str] = &[
@@ -24,7 +24,6 @@ const PACKAGES: &[&str] = &[
     "llvm",
     "make",
     "mold",
-    "nodejs",
     "procps",
     "python3",
     "redis-server",
@@ -50,6 +49,7 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<()> {
     packages::install("the tests", PACKAGES)?;
+    toolchain::check_node()?;
     let mut test = cargo::command();
     test.args(["test", "--workspace", "--no-fail-fast"]);
     if !rustix::process::geteuid().is_root() {

@@ -1,62 +1,50 @@
-//! A Rust toolchain that can build the standard library for another target.
+//! The tools that do not come from Debian: the parts of Rust for other targets, and Node.js.
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 
-use crate::{cargo, host, packages};
+use crate::{host, packages};
 
-/// The project's Rust version, with the standard library's source.
-const CONDA_PACKAGES: [&str; 2] = ["rust=1.95.0", "rust-src=1.95.0"];
+const NODE: u32 = 26;
 
-/// A `cargo` command that takes `-Zbuild-std`.
-pub fn cargo() -> Result<Command> {
-    let bin = sysroot()?.join("bin");
-    let inherited = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths(
-        [bin.clone()]
-            .into_iter()
-            .chain(env::split_paths(&inherited)),
-    )?;
-    let mut cargo = cargo::command_at(bin.join("cargo"));
-    cargo.env("PATH", path).env("RUSTC_BOOTSTRAP", "1");
-    // `cargo run` points this at the libraries of its own toolchain.
-    cargo.env_remove("LD_LIBRARY_PATH");
-    Ok(cargo)
+/// Debian's Node.js is too old, so the user brings their own.
+pub fn check_node() -> Result<()> {
+    let version = host::output(Command::new("node").arg("--version")).unwrap_or_default();
+    let major = version
+        .trim_prefix('v')
+        .split('.')
+        .next()
+        .and_then(|major| major.parse().ok());
+    ensure!(
+        major >= Some(NODE),
+        "this needs Node.js {NODE} or later on the PATH; see nodejs.org"
+    );
+    Ok(())
 }
 
-/// The root of a toolchain with `rust-src`: the usual one if it has or can get that component,
-/// or else conda-forge's, in the cache.
+/// The root of the toolchain.
 pub fn sysroot() -> Result<PathBuf> {
-    let usual = host::output(Command::new("rustc").args(["--print", "sysroot"]))?;
-    let usual = PathBuf::from(usual.trim_end());
-    if has_source(&usual) {
-        return Ok(usual);
-    }
-    if !has_source(&host::cache_dir()?.join("rust/toolchain")) {
-        packages::confirm("rust-src, to build for other targets")?;
-        if host::succeeds(Command::new("rustup").args(["component", "add", "rust-src"])) {
-            return Ok(usual);
-        }
-    }
-    let dir = host::cached("rust", &CONDA_PACKAGES.join(" "), |dir| {
-        let mut create = Command::new("micromamba");
-        create.args([
-            "create",
-            "--yes",
-            "--quiet",
-            "--channel",
-            "conda-forge",
-            "--prefix",
-        ]);
-        host::run(create.arg(dir.join("toolchain")).args(CONDA_PACKAGES))
-            .context("neither rustup nor micromamba could install rust-src")
-    })?;
-    Ok(dir.join("toolchain"))
+    let path = host::output(Command::new("rustc").args(["--print", "sysroot"]))?;
+    Ok(path.trim_end().into())
 }
 
-fn has_source(sysroot: &Path) -> bool {
-    sysroot.join("lib/rustlib/src/rust/library/core").exists()
+/// Installs the standard library's source, if it is missing, and gives its folder.
+pub fn add_source() -> Result<PathBuf> {
+    add("src/rust", ["component", "add", "rust-src"])
+}
+
+/// Installs the standard library for a target, if it is missing.
+pub fn add_target(target: &str) -> Result<PathBuf> {
+    add(target, ["target", "add", target])
+}
+
+fn add(folder: &str, rustup: [&str; 3]) -> Result<PathBuf> {
+    let folder = sysroot()?.join("lib/rustlib").join(folder);
+    if !folder.exists() {
+        packages::confirm(&format!("{} with rustup", rustup[2]))?;
+        host::run(Command::new("rustup").args(rustup))?;
+    }
+    Ok(folder)
 }

@@ -99,14 +99,14 @@ impl Thread {
         let Account {
             lost_ns,
             refilled_at_ns,
-        } = found(THREADS.get_ptr_mut(current_kernel_id()))?.account;
+        } = found(THREADS.get_ptr_mut(&current_kernel_id()))?.account;
         raise(controls.word(Control::ExitedPaidNs), lost_ns, 0);
         raise(
             controls.word(Control::ExitedRefilledAtNs),
             refilled_at_ns,
             0,
         );
-        THREADS.remove(current_kernel_id()).ok()
+        THREADS.remove(&current_kernel_id()).ok()
     }
 
     /// Adds to the next charge a cost that was known only after this one.

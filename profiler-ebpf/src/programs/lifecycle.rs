@@ -32,8 +32,8 @@ fn fork(context: &RawTracePointContext) -> Option<()> {
     }
     let pid = child.id(controls);
     // The pid may be that of a process that was recorded until it exited.
-    if PROCESSES.get_ptr(pid).is_some() {
-        let _ = PROCESSES.remove(pid);
+    if PROCESSES.get_ptr(&pid).is_some() {
+        let _ = PROCESSES.remove(&pid);
     }
     let parent = Current::followed(controls).or_else(|| Current::joining(controls))?;
     if parent.process.flags & Process::WITH_CHILDREN != 0 {
@@ -42,7 +42,7 @@ fn fork(context: &RawTracePointContext) -> Option<()> {
             exited_cpu_ns: 0,
             ..*parent.process
         };
-        if let Err(error) = PROCESSES.insert(pid, process, 0) {
+        if let Err(error) = PROCESSES.insert(&pid, &process, 0) {
             controls.word(Control::LostProcesses).add(1);
             warn!(context, "no room for process {}: error {}", pid, error);
         }

@@ -85,7 +85,7 @@ pub fn entry<K, V>(
     new: impl FnOnce() -> V,
 ) -> Option<&'static mut V> {
     found(map.get_ptr_mut(key).or_else(|| {
-        let _ = map.insert(key, new(), BPF_NOEXIST.into());
+        let _ = map.insert(key, &new(), BPF_NOEXIST.into());
         map.get_ptr_mut(key)
     }))
 }

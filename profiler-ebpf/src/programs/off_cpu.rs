@@ -34,7 +34,7 @@ fn sched_switch(context: RawTracePointContext) -> u32 {
 #[raw_tracepoint]
 fn sched_waking(context: RawTracePointContext) -> u32 {
     if let Some(controls) = Controls::recording()
-        && let Some(wait) = found(WAITS.get_ptr_mut(Task(context.arg(0)).id(controls)))
+        && let Some(wait) = found(WAITS.get_ptr_mut(&Task(context.arg(0)).id(controls)))
         && wait.ready_ns == 0
     {
         wait.ready_ns = now_ns();
@@ -60,11 +60,11 @@ fn start_wait(task: *mut task_struct) -> Option<()> {
     if task.is_null() {
         return None;
     }
-    let process = found(PROCESSES.get_ptr_mut(thread.leader().id(controls)))?;
+    let process = found(PROCESSES.get_ptr_mut(&thread.leader().id(controls)))?;
     let is_running = || field::<u8>(thread.0, config!(offsets.task_on_cpu)) != 0;
     let state: u32 = field(thread.0, config!(offsets.task_state));
     let id = thread.id(controls);
-    if process.paused != 0 || is_running() || state == TASK_DEAD || WAITS.get_ptr(id).is_some() {
+    if process.paused != 0 || is_running() || state == TASK_DEAD || WAITS.get_ptr(&id).is_some() {
         return None;
     }
     let (index, walk) = Walk::claim()?;
@@ -76,9 +76,9 @@ fn start_wait(task: *mut task_struct) -> Option<()> {
         ready_ns: (state == TASK_RUNNING).into(),
         stride: 1,
     };
-    WAITS.insert(id, wait, BPF_NOEXIST.into()).ok()?;
+    WAITS.insert(&id, &wait, BPF_NOEXIST.into()).ok()?;
     if is_running() {
-        let _ = WAITS.remove(id);
+        let _ = WAITS.remove(&id);
     }
     Some(())
 }
@@ -126,7 +126,7 @@ fn depart(context: &RawTracePointContext, controls: Controls, is_ready: bool) ->
             ready_ns: if is_ready { now } else { 0 },
             stride,
         };
-        WAITS.insert(Task::current().id(controls), wait, 0).ok()
+        WAITS.insert(&Task::current().id(controls), &wait, 0).ok()
     });
     walk.charge(thread, controls.word(Control::WaitsPaidNs));
     if kept.is_none() {
@@ -138,11 +138,11 @@ fn depart(context: &RawTracePointContext, controls: Controls, is_ready: bool) ->
 #[inline(always)]
 fn arrive(controls: Controls, task: Task) -> Option<()> {
     let id = task.id(controls);
-    let wait = *found(WAITS.get_ptr_mut(id))?;
-    let _ = WAITS.remove(id);
+    let wait = *found(WAITS.get_ptr_mut(&id))?;
+    let _ = WAITS.remove(&id);
     let now = now_ns();
     let waited = wait.between(controls.get(Control::IntervalStartNs), now);
-    if let Some(tally) = found(TALLIES.get_ptr_mut(wait.key)) {
+    if let Some(tally) = found(TALLIES.get_ptr_mut(&wait.key)) {
         Shared::new(&mut tally.weight).add(waited.weight);
         Shared::new(&mut tally.ready_ns).add(waited.ready_ns);
         return Some(());

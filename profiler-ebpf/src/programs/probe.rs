@@ -125,8 +125,8 @@ fn is_taken(controls: Controls, cookie: Cookie) -> bool {
         return false;
     }
     let key = [cookie.identity(), current_kernel_id().into()];
-    let Some(last) = found(LAST_HITS.get_ptr_mut(key)) else {
-        let _ = LAST_HITS.insert(key, cookie, 0);
+    let Some(last) = found(LAST_HITS.get_ptr_mut(&key)) else {
+        let _ = LAST_HITS.insert(&key, &cookie, 0);
         return false;
     };
     core::mem::replace(last, cookie).is_newer_than(cookie)

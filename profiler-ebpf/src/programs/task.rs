@@ -156,7 +156,7 @@ impl Current {
     pub fn followed(controls: Controls) -> Option<Self> {
         let pid = current_pid(controls);
         Some(Self {
-            process: found(PROCESSES.get_ptr_mut(pid))?,
+            process: found(PROCESSES.get_ptr_mut(&pid))?,
         })
     }
 

@@ -88,7 +88,7 @@ pub fn enter(cookie: Cookie, pid: u32, paid_ns: u64) -> Option<()> {
         thread: current_kernel_id().into(),
         paid_ns,
     };
-    CALLS.insert(key, call, 0).ok()
+    CALLS.insert(&key, &call, 0).ok()
 }
 
 /// Stops the clock, and takes off what the thread has paid for probes meanwhile.

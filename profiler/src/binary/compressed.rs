@@ -86,9 +86,9 @@ pub fn mini_debug_info(elf: &Elf<'_>) -> io::Result<Option<Vec<u8>>> {
     let Some((_, stored)) = elf.section(".gnu_debugdata") else {
         return Ok(None);
     };
-    let stream = xz2::stream::Stream::new_stream_decoder(MAX_MINI_DEBUG_BYTES, 0)?;
+    let stream = liblzma::stream::Stream::new_stream_decoder(MAX_MINI_DEBUG_BYTES, 0)?;
     let mut bytes = Vec::new();
-    xz2::bufread::XzDecoder::new_stream(stored, stream)
+    liblzma::bufread::XzDecoder::new_stream(stored, stream)
         .take(MAX_MINI_DEBUG_BYTES)
         .read_to_end(&mut bytes)?;
     Ok(Some(bytes))

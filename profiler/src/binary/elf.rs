@@ -73,7 +73,7 @@ impl<'data> Elf<'data> {
                     offset: FileOffset(offset),
                     size: size.min(in_file),
                     executable: matches!(segment.flags(),
-                        SegmentFlags::Elf { p_flags } if p_flags & object::elf::PF_X != 0),
+                        SegmentFlags::Elf { p_flags, .. } if p_flags.contains(object::elf::PF_X)),
                 })
             })
             .collect();

@@ -86,7 +86,7 @@ fn convert<'data>(
     let SymbolFlags::Elf { st_info, .. } = symbol.flags() else {
         return None;
     };
-    let kind = match st_info & 0xf {
+    let kind = match st_info.st_type() {
         STT_FUNC => CodeKind::Function,
         STT_GNU_IFUNC => CodeKind::Resolver,
         STT_NOTYPE => CodeKind::Label,

@@ -51,7 +51,7 @@ fn key_and_value(term: &str) -> (&str, Option<&str>) {
 /// The digits of a raw code such as `r1fdc`.
 pub fn raw_digits(name: &str) -> Option<&str> {
     let digits = name.strip_prefix(['r', 'R'])?;
-    let digits = digits.strip_prefix("0x").unwrap_or(digits);
+    let digits = digits.trim_prefix("0x");
     (!digits.is_empty() && digits.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(digits)
 }
 

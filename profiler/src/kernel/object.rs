@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::os::fd::{AsFd as _, AsRawFd as _, OwnedFd};
 
 use aya::maps::{MapData, MapError};
-use aya_obj::btf::BtfFeatures;
 use aya_obj::generated::bpf_prog_type;
 use aya_obj::{EbpfSectionKind, ProgramSection};
 use ebprof_ebpf::config::Config;
@@ -48,8 +47,10 @@ impl Object {
             .patch_map_data(globals.into())
             .map_err(Error::object)?;
 
-        let all = BtfFeatures::new(true, true, true, true, true, true, true, true);
-        let btf = object.fixup_and_sanitize_btf(&all).map_err(Error::object)?;
+        // Linux 6.1 knows every kind of type that the programs have.
+        let btf = object
+            .fixup_and_sanitize_btf(|| Some(|_| true))
+            .map_err(Error::object)?;
         let btf = btf
             .ok_or_else(|| Error::object("it has no BTF"))?
             .to_bytes();

@@ -101,9 +101,8 @@ impl State {
     }
 
     fn take_stack(&mut self, stack: &Stack, frames: &[u8]) {
-        let mut frames: Vec<Frame> = frames
-            .chunks_exact(size_of::<Frame>())
-            .map(pod_read_unaligned)
+        let mut frames: Vec<_> = (frames.as_chunks().0.iter())
+            .map(|&word| Frame(u64::from_ne_bytes(word)))
             .collect();
         // All but the first of the kernel's frames are return addresses.
         frames

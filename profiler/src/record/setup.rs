@@ -17,7 +17,8 @@ const SPARE_WALKS: u32 = 128;
 
 pub fn config(plan: &Plan, samplers: &Samplers, may_read_stacks: bool) -> Result<Config, Error> {
     let cpus = aya::util::nr_cpus()
-        .map_err(|(_, error)| kernel::Error::Call("count the CPUs", error))? as u32;
+        .map_err(|(_, error)| kernel::Error::Call("count the CPUs", error))?
+        .get();
     let ring_bytes = (cpus << 18).next_power_of_two().clamp(2 << 20, 32 << 20);
     Ok(Config {
         scope: match plan.target {

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use object::elf::SHF_EXECINSTR;
 use object::{Object as _, ObjectSection as _, SectionFlags};
 
 use super::place::Holder;
@@ -178,10 +179,9 @@ fn covers(symbol: &Symbol<'_>, address: ElfAddress) -> bool {
 
 /// A debug file has these sections' addresses and sizes too, though not their contents.
 fn code_sections(files: &[&Elf<'_>]) -> Vec<Range<u64>> {
-    let executable = u64::from(object::elf::SHF_EXECINSTR);
     let sections = files.iter().flat_map(|elf| elf.object().sections());
     sections
-        .filter(|section| matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & executable != 0))
+        .filter(|section| matches!(section.flags(), SectionFlags::Elf { sh_flags, .. } if sh_flags.contains(SHF_EXECINSTR)))
         .map(|section| section.address()..section.address().saturating_add(section.size()))
         .collect()
 }

@@ -136,10 +136,7 @@ impl<'a> FunctionTable<'a> {
         }
         let id = match (found, free, taken) {
             (Some(id), ..) | (None, None, Some(id)) => id,
-            (None, free, _) => self.add(
-                free.unwrap_or(name),
-                Some(&source.symbol).filter(|_| is_unique).map(|s| &**s),
-            ),
+            (None, free, _) => self.add(free.unwrap_or(name), is_unique.then_some(&*source.symbol)),
         };
         let function = &mut self.functions[id.index()];
         function.file = function.file.take().or(file.map(String::from));

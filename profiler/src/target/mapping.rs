@@ -50,7 +50,7 @@ impl MappedCode {
     /// The path without the kernel's mark of a deleted file.
     pub fn name(&self) -> String {
         let path = self.path.to_string_lossy();
-        path.strip_suffix(" (deleted)").unwrap_or(&path).to_owned()
+        path.trim_suffix(" (deleted)").to_owned()
     }
 
     /// Opens the very file that was mapped, even if it has been deleted or replaced.

@@ -75,7 +75,7 @@ impl Pid {
     /// Its name, as `ps` shows it.
     pub fn name(self) -> String {
         let name = fs::read(self.file("comm")).unwrap_or_default();
-        String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or(&name)).into_owned()
+        String::from_utf8_lossy(name.trim_suffix(b"\n")).into_owned()
     }
 
     /// The names that people know it by: that one, which the kernel cuts to 15 bytes, and the file

@@ -16,14 +16,7 @@ use super::sampling::{self, SAVED, WORKLOADS, perf};
 use super::table::Table;
 use crate::host;
 
-pub const PACKAGES: &[&str] = &[
-    "bpftrace",
-    "gcc",
-    "linux-perf",
-    "nodejs",
-    "python3",
-    "redis-server",
-];
+pub const PACKAGES: &[&str] = &["bpftrace", "gcc", "linux-perf", "python3", "redis-server"];
 
 const GOAL: Option<f64> = Some(0.5);
 const RUN: Duration = Duration::from_secs(5);

@@ -40,7 +40,7 @@ impl Usage {
     /// The same for a command that needs Ctrl-C. It is given its own standard input and output.
     pub fn until(command: &mut Command, limit: Option<Limit<'_>>) -> Result<Self> {
         let errors = tempfile::NamedTempFile::new()?;
-        let said = || fs::read(&errors).map(|text| String::from_utf8_lossy(&text).into_owned());
+        let said = || fs::read(&errors).map(String::from_utf8_lossy_owned);
         // Neither side may be slowed by a download.
         command
             .env_remove("DEBUGINFOD_URLS")

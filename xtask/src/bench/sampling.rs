@@ -13,7 +13,7 @@ use super::workload::Workload;
 use super::{Bench, crates};
 use crate::{host, vm};
 
-pub const PACKAGES: &[&str] = &["gcc", "linux-perf", "nodejs", "python3", "redis-server"];
+pub const PACKAGES: &[&str] = &["gcc", "linux-perf", "python3", "redis-server"];
 
 const SECONDS: u64 = 5;
 const HERTZ: &str = "999";

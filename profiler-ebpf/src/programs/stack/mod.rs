@@ -224,7 +224,7 @@ impl Walk {
     pub fn finish(&mut self, controls: Controls, weight: u64) -> Option<u64> {
         if self.record.stack.end == End::DEEP {
             let epoch = controls.get(Control::CellsEpoch);
-            self.table = found(TABLES.get_ptr_mut(self.record.stack.layout))
+            self.table = found(TABLES.get_ptr_mut(&self.record.stack.layout))
                 .map_or_else(Table::default, |table| *table);
             self.window.forget();
             repeat(MAX_DEPTH as u32, step, &mut &mut *self);
@@ -251,7 +251,7 @@ impl Walk {
             );
         }
         let key = stack.key;
-        if let Some(tally) = found(TALLIES.get_ptr_mut(key)) {
+        if let Some(tally) = found(TALLIES.get_ptr_mut(&key)) {
             Shared::new(&mut tally.count).add(1);
             Shared::new(&mut tally.weight).add(weight);
             return Some(key);
@@ -276,7 +276,7 @@ impl Walk {
         }
         if !needs_copy {
             // With no room for a tally, the next of its kind is sent up as this one was.
-            let _ = TALLIES.insert(key, Tally::default(), BPF_NOEXIST.into());
+            let _ = TALLIES.insert(&key, &Tally::default(), BPF_NOEXIST.into());
         }
         Some(key)
     }

@@ -58,5 +58,5 @@ impl<'elf, 'data> ModuleData<'elf, 'data> {
 
 fn words(start: ElfAddress, bytes: &[u8]) -> impl Iterator<Item = (ElfAddress, &[u8])> {
     let addresses = (start.0..u64::MAX).step_by(8).map(ElfAddress);
-    addresses.zip(bytes.chunks_exact(8))
+    addresses.zip(bytes.as_chunks::<8>().0.iter().map(|word| &word[..]))
 }

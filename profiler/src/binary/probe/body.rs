@@ -37,7 +37,7 @@ pub enum Depth {
 }
 
 /// The instructions on one side of another. Few have more than two.
-pub type Neighbours = SmallVec<[usize; 2]>;
+pub type Neighbours = SmallVec<usize, 2>;
 
 /// An instruction in its place.
 pub struct Node {

@@ -149,7 +149,7 @@ impl fmt::Display for Pattern {
 /// Whether `spec` names the file at `path`: as its path or the end of it, its file name, its name
 /// less some version numbers (`libz.so.1`) or extensions (`libz`), or a glob for one of these.
 pub fn module_matches(spec: &str, path: &str) -> bool {
-    let spec = spec.strip_prefix("./").unwrap_or(spec);
+    let spec = spec.trim_prefix("./");
     let tails = path.match_indices('/').map(|(at, _)| &path[at + 1..]);
     if spec.contains('/') {
         return tails.chain([path]).any(|tail| glob::matches(spec, tail));

@@ -1,5 +1,7 @@
 //! Patterns against names as compilers write them.
 
+use std::assert_matches;
+
 use super::*;
 
 fn pattern(text: &str) -> Pattern {
@@ -40,11 +42,11 @@ fn an_address_names_its_module() {
 fn half_a_pattern_is_refused() {
     let error = |text: &str| text.parse::<Pattern>().unwrap_err();
     assert_eq!(error(" "), PatternError::Empty);
-    assert!(matches!(error(":f"), PatternError::NoModule(_)));
-    assert!(matches!(error("+0x10"), PatternError::NoModule(_)));
-    assert!(matches!(error("libc:"), PatternError::NoFunction(_)));
-    assert!(matches!(error("app+0x"), PatternError::BadAddress(_)));
-    assert!(matches!(error("app+0xg1"), PatternError::BadAddress(_)));
+    assert_matches!(error(":f"), PatternError::NoModule(_));
+    assert_matches!(error("+0x10"), PatternError::NoModule(_));
+    assert_matches!(error("libc:"), PatternError::NoFunction(_));
+    assert_matches!(error("app+0x"), PatternError::BadAddress(_));
+    assert_matches!(error("app+0xg1"), PatternError::BadAddress(_));
 }
 
 #[test]

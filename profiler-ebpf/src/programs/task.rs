@@ -2,6 +2,7 @@
 
 use aya_ebpf::bindings::task_struct;
 use aya_ebpf::helpers::generated as kernel;
+use bytemuck::Pod;
 use ebprof_ebpf::config::Scope;
 use ebprof_ebpf::state::{Control, Process};
 use ebprof_ebpf::unwind::{Architecture as _, Native, Registers};
@@ -15,9 +16,9 @@ const PF_KTHREAD: u32 = 0x0020_0000;
 /// `sizeof(struct upid)`: a number, and a pointer to its namespace.
 const UPID_BYTES: u32 = 16;
 
-/// A pointer to a `task_struct`.
+/// A pointer to a `task_struct`. One that the verifier trusts is read with no call of a helper.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Task(pub u64);
+pub struct Task<const IS_TRUSTED: bool = false>(pub u64);
 
 impl Task {
     #[inline(always)]
@@ -66,28 +67,56 @@ impl Task {
     fn ids(self) -> u64 {
         field(self.0, config!(offsets.task_thread_pid))
     }
+}
+
+impl Task<true> {
+    #[inline(always)]
+    pub fn trusted() -> Self {
+        Self(current_task() as u64)
+    }
+}
+
+impl<const IS_TRUSTED: bool> Task<IS_TRUSTED> {
+    /// A field of the task, or of what one of its fields points to.
+    #[inline(always)]
+    fn field<T: Pod>(structure: u64, offset: u32) -> T {
+        if !IS_TRUSTED {
+            return field(structure, offset);
+        }
+        // SAFETY: The offset is a constant to the verifier, which checks it against the kernel's BTF.
+        unsafe { (structure.wrapping_add(offset.into()) as *const T).read_volatile() }
+    }
+
+    /// How many pages of its process are executable.
+    #[inline(always)]
+    pub fn executable_pages(self) -> u64 {
+        match self.memory() {
+            0 => 0,
+            memory => Self::field(memory, config!(offsets.mm_exec_vm)),
+        }
+    }
 
     #[inline(always)]
     pub fn name(self) -> [u64; 2] {
-        field(self.0, config!(offsets.task_comm))
+        Self::field(self.0, config!(offsets.task_comm))
     }
 
     /// Its `mm_struct`, or 0.
     #[inline(always)]
     pub fn memory(self) -> u64 {
-        field(self.0, config!(offsets.task_mm))
+        Self::field(self.0, config!(offsets.task_mm))
     }
 
     /// Whether it is in `execve`, where its registers and its memory belong to different programs.
     #[inline(always)]
     pub fn is_in_exec(self) -> bool {
         let bit = config!(offsets.task_in_execve_bit);
-        field::<u8>(self.0, bit / 8) >> (bit % 8) & 1 != 0
+        Self::field::<u8>(self.0, bit / 8) >> (bit % 8) & 1 != 0
     }
 
     #[inline(always)]
     pub fn has_user_stack(self) -> bool {
-        let flags: u32 = field(self.0, config!(offsets.task_flags));
+        let flags: u32 = Self::field(self.0, config!(offsets.task_flags));
         flags & (PF_EXITING | PF_IO_WORKER | PF_KTHREAD) == 0 && !self.is_in_exec()
     }
 
@@ -97,7 +126,7 @@ impl Task {
         if config!(offsets.task_utask) == 0 {
             return false;
         }
-        let probes: u64 = field(self.0, config!(offsets.task_utask));
+        let probes: u64 = Self::field(self.0, config!(offsets.task_utask));
         probes != 0 && field::<u64>(probes, config!(offsets.utask_active_uprobe)) != 0
     }
 }

@@ -15,12 +15,10 @@ use ebprof_ebpf::unwind::{Architecture as _, MAX_DEPTH, Native, Rule};
 
 use self::window::Window;
 use crate::budget::Thread;
-use crate::helpers::{Flow, Shared, cpu, field, now_ns, repeat};
+use crate::helpers::{Flow, Shared, cpu, now_ns, repeat};
 use crate::maps::{CELLS, Controls, TABLES, TALLIES, WALKS, config, found, volatile};
 use crate::ring::{self, Wake};
-use crate::task::{
-    Current, Task, current_kernel_id, current_task, new_layout, read_user_registers,
-};
+use crate::task::{Current, Task, current_kernel_id, new_layout, read_user_registers};
 
 const CACHED_RULES: usize = 512;
 
@@ -95,7 +93,7 @@ impl Walk {
         task: *mut task_struct,
         source: Source,
     ) -> Option<u64> {
-        let thread = Task(task as u64);
+        let thread: Task = Task(task as u64);
         // SAFETY: The buffer is larger than the size that is passed, and the iterator holds the task.
         let bytes = unsafe {
             bpf_get_task_stack(
@@ -139,7 +137,7 @@ impl Walk {
         source: Source,
         depth_limit: u32,
     ) {
-        let task = Task::current();
+        let task = Task::trusted();
         let stack = &mut self.record.stack;
         stack.header = Header {
             kind: Kind::STACK,
@@ -165,13 +163,13 @@ impl Walk {
             return;
         }
         // `mprotect` can make memory executable without a store into the tree of mappings.
-        let pages = field(task.memory(), config!(offsets.mm_exec_vm));
+        let pages = task.executable_pages();
         if pages != current.process.executable_pages {
             current.process.layout = new_layout(controls);
             current.process.executable_pages = pages;
         }
         stack.layout = volatile(&current.process.layout);
-        read_user_registers(current_task(), &mut self.copy.cursor.registers);
+        read_user_registers(task.0 as *mut _, &mut self.copy.cursor.registers);
         self.copy.cursor.start::<Native>();
         stack.end = End::DEEP;
         if Native::is_32_bit(&self.copy.cursor.registers) {

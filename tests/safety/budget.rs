@@ -1,13 +1,13 @@
 //! The budget's behaviour. What it costs to the percent is for `cargo xtask bench budget`.
 
 use std::io::{BufRead as _, BufReader};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal};
 
 use super::Target;
 use crate::require;
-use crate::support::{Json, program, record, wait_until};
+use crate::support::{Json, ebprof, program, record, wait_until};
 
 const TINY: [&str; 3] = ["tiny_add", "tiny_double", "tiny_both"];
 
@@ -179,21 +179,34 @@ fn functions_that_come_off_while_others_go_in_are_still_counted() {
     }
 }
 
+/// An ebprof that has said why its start takes long, which at this budget is many minutes.
+fn start_slowly(target: &Target) -> Child {
+    let (pid, mut ebprof) = (target.process.pid(), ebprof());
+    ebprof.args(["--pid", &pid, "--count", "add_*", "--budget", "0.01", "-q"]);
+    let mut running = ebprof.stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(running.stderr.as_mut().unwrap()).lines();
+    assert!(said.any(|line| line.unwrap().contains("a larger --budget starts sooner")));
+    running
+}
+
 #[test]
-fn a_slow_start_is_explained_and_ctrl_c_ends_it_with_the_probes_out() {
+fn ctrl_c_ends_a_slow_start_with_the_probes_out() {
     require!(root);
     let target = Target::start("many.c", &["flat", "out"]);
-    let (pid, code) = (target.process.pid(), target.code());
-    let mut ebprof = crate::support::ebprof();
-    ebprof.args(["--pid", &pid, "--count", "add_*", "--budget", "0.01"]);
-    let mut running = ebprof.stderr(Stdio::piped()).spawn().unwrap();
-    let mut said = BufReader::new(running.stderr.take().unwrap())
-        .lines()
-        .map(Result::unwrap);
-    assert!(said.any(|line| line.contains("a larger --budget starts sooner")));
+    let (code, mut running) = (target.code(), start_slowly(&target));
     rustix::process::kill_process(Pid::from_child(&running), Signal::INT).unwrap();
     assert_eq!(running.wait().unwrap().code(), Some(1));
     assert_eq!(code.changed_bytes(), 0);
+}
+
+#[test]
+fn the_exit_of_the_target_ends_a_slow_start() {
+    require!(root);
+    let mut target = Target::start("many.c", &["flat", "out"]);
+    let mut running = start_slowly(&target);
+    target.process.kill();
+    wait_until("ebprof has ended", || running.try_wait().unwrap().is_some());
+    assert_eq!(running.wait().unwrap().code(), Some(0));
 }
 
 #[test]

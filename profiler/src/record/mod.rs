@@ -192,6 +192,9 @@ impl Recorder {
     fn attach(&mut self) -> Result<Option<Duration>, Error> {
         loop {
             self.drain();
+            if self.ending() == Some(Ending::TargetExited) {
+                return Ok(None);
+            }
             let (state, now) = (&mut self.state, now_ns());
             let (maps, Some(probes)) = (&state.programs.maps, &mut state.probes) else {
                 return Ok(None);

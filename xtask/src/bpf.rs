@@ -53,9 +53,9 @@ pub fn run(options: Options) -> Result<()> {
 
 /// Builds bpf-linker on the compiler's own LLVM, which is newer than Debian's.
 fn linker() -> Result<PathBuf> {
-    let files = fs::read_dir(toolchain::sysroot()?.join("lib"))?.flatten();
+    let mut files = fs::read_dir(toolchain::sysroot()?.join("lib"))?.flatten();
     let is_llvm = |file: &fs::DirEntry| file.file_name().as_bytes().starts_with(b"libLLVM.so");
-    let llvm = { files }
+    let llvm = files
         .find(is_llvm)
         .context("the toolchain has no libLLVM")?;
     let recipe = format!("{LINKER_VERSION} {}", llvm.path().display());
@@ -65,16 +65,12 @@ fn linker() -> Result<PathBuf> {
         for name in [llvm.file_name(), "libLLVM.so".into()] {
             symlink(llvm.path(), prefix.join("lib").join(name))?;
         }
-        let mut install = crate::cargo::command();
-        install.args(["install", "--quiet", "--locked", "--no-default-features"]);
-        install.args([
-            "bpf-linker",
-            "--version",
-            LINKER_VERSION,
-            "--features",
-            LINKER_FEATURE,
-        ]);
-        host::run(install.arg("--root").arg(prefix).env("LLVM_PREFIX", prefix))
+        let mut install = crate::cargo::install(&format!("bpf-linker@{LINKER_VERSION}"), prefix);
+        host::run(
+            install
+                .args(["--features", LINKER_FEATURE])
+                .env("LLVM_PREFIX", prefix),
+        )
     })?;
     Ok(prefix.join("bin/bpf-linker"))
 }

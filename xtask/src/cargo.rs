@@ -1,6 +1,6 @@
 //! Runs cargo, and learns what it built.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -21,6 +21,14 @@ pub fn command() -> Command {
             cargo.env_remove(name);
         }
     }
+    cargo
+}
+
+/// A cargo that installs `NAME@VERSION` under a root, without its default features.
+pub fn install(package: &str, root: &Path) -> Command {
+    let mut cargo = command();
+    cargo.args(["install", "--quiet", "--locked", "--no-default-features"]);
+    cargo.arg(package).arg("--root").arg(root);
     cargo
 }
 

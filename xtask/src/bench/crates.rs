@@ -36,8 +36,6 @@ impl Crate {
             return Ok(());
         }
         packages::confirm(&format!("{} with cargo, in target/peers", self.package))?;
-        let mut install = cargo::command();
-        install.args(["install", "--quiet", "--locked", "--no-default-features"]);
-        host::run(install.arg(self.package).arg("--root").arg(self.root()))
+        host::run(&mut cargo::install(self.package, &self.root()))
     }
 }
